@@ -1,0 +1,66 @@
+cmake_minimum_required(VERSION 3.25)
+set(CMAKE_OSX_DEPLOYMENT_TARGET 14.0 CACHE STRING "MLX needs macOS 14")
+project(mlx_kernels LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+find_package(Python 3.10 COMPONENTS Interpreter Development.Module REQUIRED)
+execute_process(
+  COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+find_package(nanobind CONFIG REQUIRED)
+find_package(MLX CONFIG REQUIRED)
+
+set(csrc ${PROJECT_SOURCE_DIR}/mlx_kernels/csrc)
+include_directories(${csrc} ${PROJECT_SOURCE_DIR}/metal)
+# MLX's classes change layout without NDEBUG.
+add_compile_definitions(NDEBUG)
+
+# A kernel family is a folder in csrc/ and one in metal/, and needs no entry here.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${csrc}/*.cpp)
+file(GLOB_RECURSE simd_sources CONFIGURE_DEPENDS ${csrc}/*_simd.cpp)
+list(REMOVE_ITEM sources ${simd_sources})
+if(APPLE)
+  list(FILTER sources EXCLUDE REGEX "/(cuda_launcher|nvrtc)\\.cpp$")
+  # MLX's own list names frameworks by their paths inside Xcode, which users need not have.
+  set_target_properties(mlx PROPERTIES INTERFACE_LINK_LIBRARIES "")
+  set(platform_libraries objc)
+else()
+  list(FILTER sources EXCLUDE REGEX "/metal_launcher\\.cpp$")
+  find_package(OpenMP REQUIRED)
+  set(platform_libraries OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
+endif()
+
+# The kernels' text goes into the module, to be compiled on first use.
+file(GLOB_RECURSE kernel_files RELATIVE ${PROJECT_SOURCE_DIR}/metal CONFIGURE_DEPENDS metal/*.h)
+foreach(name ${kernel_files})
+  file(READ metal/${name} text)
+  string(APPEND entries "{\"${name}\", R\"metal(${text})metal\"},\n")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS metal/${name})
+endforeach()
+configure_file(${csrc}/runtime/kernel_files.cpp.in kernel_files.cpp @ONLY)
+
+nanobind_add_module(_ext NB_STATIC NOMINSIZE NB_DOMAIN mlx ${sources} ${PROJECT_BINARY_DIR}/kernel_files.cpp)
+target_link_libraries(_ext PRIVATE mlx ${platform_libraries})
+target_compile_options(_ext PRIVATE -O2 -Wall)
+# Most of the build's time would go into MLX's headers, so they are read once.
+target_precompile_headers(_ext PRIVATE <sstream> <mlx/ops.h> <mlx/primitives.h>)
+
+function(add_simd_variant isa)
+  add_library(simd_${isa} OBJECT ${simd_sources})
+  target_compile_definitions(simd_${isa} PRIVATE MK_ISA=${isa})
+  target_compile_options(simd_${isa} PRIVATE -ffp-contract=off ${ARGN})
+  target_link_libraries(_ext PRIVATE simd_${isa})
+endfunction()
+
+add_simd_variant(baseline)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  # Keep in step with best_isa() in isa.cpp.
+  set(avx2 -mavx2 -mfma -mf16c -mbmi2)
+  add_simd_variant(avx2 ${avx2})
+  add_simd_variant(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512bf16)
+endif()

@@ -1,0 +1,39 @@
+// Where a thread stands, and how threads talk to each other.
+#pragma once
+
+#include "portable/language.h"
+
+namespace mk {
+
+MK_CONST int simd_lanes = 32;
+
+// Grids and threadgroups have one dimension. Simdgroup s holds threads 32 s to 32 s + 31.
+struct Position {
+  uint group;
+  uint index;
+};
+
+#if defined(__METAL_VERSION__)
+
+// The only barrier that kernels may use, so that none can fence the wrong memory.
+MK_INLINE void barrier() {
+  threadgroup_barrier(mem_flags::mem_threadgroup);
+}
+
+MK_INLINE float shuffle_xor(float value, int mask) {
+  return simd_shuffle_xor(value, ushort(mask));
+}
+
+#else
+
+MK_INLINE void barrier() {
+  __syncthreads();
+}
+
+MK_INLINE float shuffle_xor(float value, int mask) {
+  return __shfl_xor_sync(~0u, value, mask);
+}
+
+#endif
+
+}  // namespace mk

@@ -1,0 +1,31 @@
+// What the host tells the summing kernel at run time.
+#pragma once
+
+#include "portable/language.h"
+
+namespace mk {
+namespace sum_to {
+
+struct Dim {
+  int64_t extent;
+  int64_t a_stride;
+  int64_t b_stride;
+};
+
+// Each output has `terms` terms. A threadgroup sums one share of them, for a few outputs.
+struct Header {
+  int64_t outputs;
+  int64_t terms;
+  int64_t share;
+  int64_t first_group;
+};
+
+// The kept dimensions and then the summed ones, each innermost first.
+template <int Rank>
+struct Params {
+  Header header;
+  Dim dims[Rank];
+};
+
+}  // namespace sum_to
+}  // namespace mk

@@ -1,0 +1,42 @@
+"""Argument checks that the ops share. Messages have MLX's form: `[op] what is wrong`."""
+
+import numbers
+import operator
+from typing import Any, TypeAlias
+
+import mlx.core as mx
+
+Stream: TypeAlias = mx.Stream | mx.ThreadLocalStream | mx.Device | mx.DeviceType | None
+
+
+def wrong_kind(op: str, name: str, value: object, wanted: str) -> TypeError:
+    return TypeError(f"[{op}] {name} must be {wanted}, got {type(value).__name__}.")
+
+
+def check_array(op: str, name: str, value: object) -> None:
+    if not isinstance(value, mx.array):
+        raise wrong_kind(op, name, value, "an mx.array")
+
+
+def integer(op: str, name: str, value: Any) -> int:
+    # Reading an array's value would evaluate it while the graph is built.
+    if isinstance(value, bool | mx.array) or not hasattr(value, "__index__"):
+        raise wrong_kind(op, name, value, "an int")
+    return operator.index(value)
+
+
+def real(op: str, name: str, value: object) -> float:
+    if not isinstance(value, float | int | numbers.Real):
+        raise wrong_kind(op, name, value, "a real number")
+    return float(value)
+
+
+def axis_from_end(op: str, axis: object, ndim: int) -> int:
+    """The axis as a negative number, which stays true when vmap adds axes in front."""
+    index = integer(op, "axis", axis)
+    if not -ndim <= index < ndim:
+        raise ValueError(
+            f"[{op}] axis {index} is out of range for an array with {ndim} dimensions. "
+            f"Use {-ndim} to {ndim - 1}."
+        )
+    return index - ndim if index >= 0 else index

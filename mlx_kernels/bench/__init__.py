@@ -1,0 +1,1 @@
+"""Benchmarks against stock MLX, other libraries and the memory floor."""

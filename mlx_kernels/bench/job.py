@@ -1,0 +1,54 @@
+"""One row of a benchmark, and its result."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import mlx.core as mx
+
+Inputs = tuple[mx.array, ...]
+Op = Callable[..., mx.array]
+# Converts the inputs for another library, and returns its call.
+Peer = Callable[..., Callable[[], object]]
+
+OURS, STOCK, FLOOR = "ours", "stock MLX", "floor"
+
+
+@dataclass(frozen=True)
+class Job:
+    group: str
+    name: str
+    make_inputs: Callable[[], Inputs]
+    ours: Op
+    # The relative error of a result, given the inputs, against float64.
+    error: Callable[..., float]
+    # Other ways to do the job with MLX, by name. STOCK is MLX's own op, where it has one.
+    rivals: dict[str, Op] = field(default_factory=dict)
+    peers: dict[str, Peer] = field(default_factory=dict)
+    # The least traffic that the job needs. Small jobs, where overhead is the cost, have none.
+    floor_bytes: int = 0
+    # How many times the dtype's usual error is right.
+    slack: float = 1
+
+
+@dataclass(frozen=True)
+class Result:
+    group: str
+    name: str
+    microseconds: dict[str, float]
+    error: float
+    correct: bool
+    first_call_seconds: float
+    # Peak memory of one call, over the size of its output.
+    memory_ratio: float
+
+    def speedup(self, other: str) -> float | None:
+        time = self.microseconds.get(other)
+        return None if time is None else time / self.microseconds[OURS]
+
+
+def on_gpu() -> bool:
+    return mx.default_device().type == mx.gpu
+
+
+def dtype_name(dtype: mx.Dtype) -> str:
+    return str(dtype).removeprefix("mlx.core.")

@@ -1,0 +1,130 @@
+"""Times all contenders for a job in turn, in one process."""
+
+import functools
+import itertools
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import mlx.core as mx
+import numpy as np
+
+from mlx_kernels.bench.job import FLOOR, OURS, Inputs, Job, Op, Result, on_gpu
+from mlx_kernels.cpu import thread_count
+from mlx_kernels.reference import TOLERANCE
+
+# Starting an evaluation costs tens of microseconds, so each has many calls.
+CALLS_PER_EVAL = 100
+SECONDS_PER_TURN = 0.03
+# Inputs take turns until this much has passed through the caches.
+ROTATION_BYTES = 128 << 20
+MAX_INPUT_SETS = 32
+# Idle OpenMP threads spin for a while, and would slow the next contender down.
+CPU_PAUSE_SECONDS = 0.01
+
+# Makes that many calls, and returns when they are done.
+Runner = Callable[[int], object]
+
+
+def measure(job: Job, rounds: int) -> Result:
+    inputs = job.make_inputs()
+    mx.eval(inputs)
+    first_call, memory, result = _first_call(job.ours, inputs)
+    error = job.error(result, *inputs)
+    correct = error <= job.slack * TOLERANCE[result.dtype]
+    most_calls = _calls_that_fit(max(result.nbytes, job.floor_bytes // 2))
+    memory_ratio = memory / result.nbytes
+    del result
+
+    copies = -(-ROTATION_BYTES // sum(a.nbytes for a in inputs)) if job.floor_bytes else 1
+    sets = [inputs] + [job.make_inputs() for _ in range(min(copies, MAX_INPUT_SETS) - 1 + on_gpu())]
+    mx.eval(sets)
+    runners = {name: _queued(op, sets) for name, op in {OURS: job.ours, **job.rivals}.items()}
+    for name, peer in job.peers.items():
+        runners[name] = _direct([peer(*arrays) for arrays in sets])
+    if job.floor_bytes:
+        runners[FLOOR] = _plain_pass(job.floor_bytes, len(sets))
+
+    calls = {name: _warm_up(runner, most_calls) for name, runner in runners.items()}
+    seconds: dict[str, list[float]] = {name: [] for name in runners}
+    for _, (name, runner) in itertools.product(range(rounds), runners.items()):
+        if not on_gpu():
+            time.sleep(CPU_PAUSE_SECONDS)
+        seconds[name].append(_time(runner, calls[name]))
+    medians = {name: statistics.median(times) * 1e6 for name, times in seconds.items()}
+    return Result(job.group, job.name, medians, error, correct, first_call, memory_ratio)
+
+
+def _first_call(op: Op, inputs: Inputs) -> tuple[float, int, mx.array]:
+    mx.synchronize()
+    before = mx.get_active_memory()
+    mx.reset_peak_memory()
+    start = time.perf_counter()
+    result = op(*inputs)
+    mx.eval(result)
+    return time.perf_counter() - start, mx.get_peak_memory() - before, result
+
+
+def _calls_that_fit(output_bytes: int) -> int:
+    """All outputs of an evaluation are alive at once."""
+    info = mx.device_info()
+    memory = int(info.get("total_memory", info.get("memory_size", 0))) if on_gpu() else 1 << 30
+    return max(1, min(CALLS_PER_EVAL, memory // 4 // output_bytes))
+
+
+def _time(runner: Runner, calls: int) -> float:
+    start = time.perf_counter()
+    runner(calls)
+    return (time.perf_counter() - start) / calls
+
+
+def _warm_up(runner: Runner, most_calls: int) -> int:
+    """Returns how many calls make a turn."""
+    runner(1)
+    calls = max(1, min(most_calls, int(SECONDS_PER_TURN / _time(runner, 1))))
+    runner(calls)
+    return calls
+
+
+def _queued(op: Op, sets: Sequence[Inputs]) -> Runner:
+    turns = itertools.cycle(sets)
+    # Large CPU calls are evaluated one by one, so that they reuse memory as NumPy's do.
+    one_by_one = not on_gpu() and sum(a.nbytes for a in sets[0]) > 1 << 20
+
+    def run(calls: int) -> None:
+        for count in [1] * calls if one_by_one else [calls]:
+            mx.eval([op(*next(turns)) for _ in range(count)])
+
+    return run
+
+
+def _direct(calls: Sequence[Callable[[], object]]) -> Runner:
+    turns = itertools.cycle(calls)
+
+    def run(count: int) -> None:
+        for call in itertools.islice(turns, count):
+            call()
+
+    return run
+
+
+def _plain_pass(traffic: int, count: int) -> Runner:
+    """Reads half of `traffic` bytes and writes the other half, on the whole device."""
+    sources = [mx.random.uniform(shape=(traffic // 8,)) for _ in range(count)]
+    mx.eval(sources)
+    if on_gpu():
+        return _queued(mx.negative, [(source,) for source in sources])
+    # Stock MLX would use one thread.
+    threads = thread_count()
+    targets = np.array_split(np.empty(traffic // 8, np.float32), threads)
+
+    def copy(parts: Sequence[object]) -> None:
+        list(_pool(threads).map(np.copyto, targets, parts))
+
+    return _direct([functools.partial(copy, np.array_split(np.asarray(s), threads)) for s in sources])
+
+
+@functools.cache
+def _pool(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads)

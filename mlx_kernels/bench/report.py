@@ -1,0 +1,92 @@
+"""Results as text and as a plot."""
+
+import importlib.metadata
+import itertools
+import platform
+import statistics
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import mlx.core as mx
+
+from mlx_kernels.bench.job import FLOOR, OURS, Result, on_gpu
+from mlx_kernels.cpu import simd, thread_count
+
+
+def machine() -> dict[str, str]:
+    gpu = "Metal" if mx.metal.is_available() else "CUDA"
+    return {
+        "mlx_kernels": importlib.metadata.version("mlx_kernels"),
+        "MLX": importlib.metadata.version("mlx"),
+        "Python": platform.python_version(),
+        "system": platform.platform(),
+        "back end": gpu if on_gpu() else f"CPU ({simd()}, {thread_count()} threads)",
+        "device": str(mx.device_info().get("device_name")),
+    }
+
+
+def by_group(results: Sequence[Result]) -> list[tuple[str, list[Result]]]:
+    return [(name, list(rows)) for name, rows in itertools.groupby(results, lambda r: r.group)]
+
+
+def others(results: Sequence[Result]) -> list[str]:
+    names = dict.fromkeys(name for result in results for name in result.microseconds)
+    return sorted((name for name in names if name != OURS), key=lambda name: name == FLOOR)
+
+
+def tables(results: Sequence[Result]) -> str:
+    """Markdown. Beside each other time is how many times faster we are, or our gap to the floor."""
+    return "\n".join(line for group in by_group(results) for line in _table(*group))
+
+
+def _table(title: str, results: Sequence[Result]) -> Iterator[str]:
+    names = others(results)
+    rows = [[title, f"{OURS}, µs", *(f"{name}, µs" for name in names)]]
+    for result in results:
+        label = result.name if result.correct else f"{result.name} WRONG ({result.error:.1e})"
+        rows.append([label, _time(result.microseconds[OURS]), *(_cell(result, n) for n in names)])
+    if len(results) > 2:
+        speedups = [[s for r in results if (s := r.speedup(name))] for name in names]
+        for label, summary in (("geometric mean", statistics.geometric_mean), ("worst", min)):
+            cells = (_ratio(name, summary(s)) for name, s in zip(names, speedups, strict=True))
+            rows.append([label, "", *cells])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    rows.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
+    for row in rows:
+        cells = (cell.rjust(width) for cell, width in zip(row[1:], widths[1:], strict=True))
+        yield f"| {row[0].ljust(widths[0])} | {' | '.join(cells)} |"
+    yield ""
+
+
+def _time(microseconds: float) -> str:
+    return f"{microseconds:.{0 if microseconds >= 100 else 1}f}"
+
+
+def _ratio(name: str, speedup: float) -> str:
+    return f"{1 / speedup:.2f}x over" if name == FLOOR else f"{speedup:.2f}x"
+
+
+def _cell(result: Result, name: str) -> str:
+    speedup = result.speedup(name)
+    return f"{_time(result.microseconds[name])} ({_ratio(name, speedup)})" if speedup else "-"
+
+
+def plot(results: Sequence[Result], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    groups = by_group(results)
+    heights = [len(rows) + 3 for _, rows in groups]
+    figure = Figure(figsize=(8, 0.22 * sum(heights) + 1), layout="constrained")
+    figure.suptitle("{device}, {back end}: µs per call, less is better".format_map(machine()))
+    panels = figure.subplots(len(groups), squeeze=False, height_ratios=heights)[:, 0]
+    colours = {name: f"C{i}" for i, name in enumerate([OURS, *others(results)])} | {FLOOR: "black"}
+    for panel, (title, rows) in zip(panels, groups, strict=True):
+        for name in [OURS, *others(rows)]:
+            times = [row.microseconds.get(name, float("nan")) for row in rows]
+            marker = "|" if name == FLOOR else "o"
+            panel.plot(times, range(len(rows)), marker, color=colours[name], label=name)
+        panel.set_yticks(range(len(rows)), [row.name for row in rows], fontsize=8)
+        panel.set(title=title, xscale="log", ylim=(len(rows), -1))
+        panel.grid(alpha=0.3, which="both")
+        panel.legend(fontsize=8, loc="center left", bbox_to_anchor=(1, 0.5))
+    figure.savefig(path, dpi=110)

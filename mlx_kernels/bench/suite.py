@@ -1,0 +1,22 @@
+"""The kernel families that have benchmarks, and the loop that runs their jobs."""
+
+import sys
+from collections.abc import Sequence
+
+import mlx.core as mx
+
+from mlx_kernels.bench import hadamard
+from mlx_kernels.bench.job import Job, Result
+from mlx_kernels.bench.measure import measure
+
+# Each has jobs(), the full benchmark, and quick_jobs(), a few seconds' worth for the self-check.
+FAMILIES = {"hadamard": hadamard}
+
+
+def run(jobs: Sequence[Job], rounds: int) -> list[Result]:
+    results = []
+    for number, job in enumerate(jobs, 1):
+        print(f"[{number}/{len(jobs)}] {job.group}: {job.name}", file=sys.stderr, flush=True)
+        mx.random.seed(number)
+        results.append(measure(job, rounds))
+    return results

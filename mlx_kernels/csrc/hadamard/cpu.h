@@ -1,0 +1,9 @@
+#pragma once
+
+#include "hadamard/problem.h"
+
+namespace mk::hadamard {
+
+void run_on_cpu(const Settings& settings, const Views& views, const void* const* inputs, void* output);
+
+}  // namespace mk::hadamard

@@ -1,0 +1,189 @@
+// Takes each tile from memory through its sweeps and back.
+#include "hadamard/sweeps.h"
+#include "runtime/runs.h"
+
+namespace mk::MK_ISA {
+
+namespace {
+
+using hadamard::CpuPass;
+using hadamard::Operand;
+
+struct Tile {
+  int64_t first_row, rows, first_column, columns;
+};
+
+int64_t tile_values(const CpuPass& pass) {
+  return pass.tile_rows * pass.length * pass.tile_columns;
+}
+
+int64_t offset_of(const CpuPass& pass, const Operand& operand, int first, int rank, int64_t index) {
+  int64_t offset = 0;
+  for (int d = first; d < first + rank - 1; d++) {
+    offset += index % pass.extents[d] * operand.strides[d];
+    index /= pass.extents[d];
+  }
+  return rank == 0 ? 0 : offset + index * operand.strides[first + rank - 1];
+}
+
+// Calls move(offset in the operand, its stride, count, offset in the buffer) for each run.
+template <typename Move>
+MK_INLINE void for_each_run(const CpuPass& pass, const Operand& operand, const Tile& tile, Move move) {
+  int64_t width = pass.tile_columns, run = pass.length / pass.order;
+  int64_t line = pass.interleave * run * width;
+  // With every column in the tile, and no gap after them, a run spans positions on the axis.
+  bool merged = pass.column_rank == 0 || (pass.column_rank == 1 && pass.columns == width &&
+                                          operand.axis_stride == width * operand.strides[0]);
+  int64_t stride = pass.column_rank == 0 ? operand.axis_stride : operand.strides[0];
+  for (int64_t r = 0; r < tile.rows; r++) {
+    int64_t row = offset_of(pass, operand, pass.column_rank, pass.row_rank, tile.first_row + r);
+    int64_t within = r & (pass.interleave - 1);
+    int64_t slot = ((r - within) * pass.length + within * run) * width;
+    if (merged) {
+      int lines = pass.interleave == 1 ? 1 : pass.order;
+      for (int j = 0; j < lines; j++) {
+        move(row + j * run * operand.axis_stride, stride, (lines == 1 ? pass.length : run) * width, slot + j * line);
+      }
+      continue;
+    }
+    for (int64_t c = 0, count; c < tile.columns; c += count) {
+      int64_t column = tile.first_column + c;
+      count = least(tile.columns - c, pass.extents[0] - column % pass.extents[0]);
+      int64_t at = row + offset_of(pass, operand, 0, pass.column_rank, column);
+      for (int j = 0; j < pass.order; j++) {
+        for (int64_t i = 0; i < run; i++, at += operand.axis_stride) {
+          move(at, stride, count, slot + j * line + i * width + c);
+        }
+      }
+    }
+  }
+}
+
+template <typename T>
+void gather(const CpuPass& pass, const Operand& operand, const Tile& tile, T* buffer, int64_t count) {
+  if (tile.rows * pass.length * tile.columns < count) memset(buffer, 0, count * sizeof(T));
+  with_real_type(operand.element, operand.data, [&](const auto* data) {
+    for_each_run(pass, operand, tile, [&](int64_t at, int64_t stride, int64_t size, int64_t slot) {
+      read_run(data + at, stride, size, buffer + slot);
+    });
+  });
+}
+
+template <typename T>
+void scatter(const CpuPass& pass, const Tile& tile, const T* buffer) {
+  with_float_type<T>(pass.out.element, [&]<typename Out>(Out*) {
+    for_each_run(pass, pass.out, tile, [&](int64_t at, int64_t, int64_t size, int64_t slot) {
+      write_run(buffer + slot, size, static_cast<Out*>(pass.out.data) + at);
+    });
+  });
+}
+
+template <typename T, typename Out>
+void last_sweep(int radix, bool transposed, const T* from, Out* to, int64_t count, int64_t stride,
+                Finish<T> finish, Prefetcher& ahead) {
+  auto* function = radix == 12   ? sweep<12, false, true, T, Out>
+                   : radix == 20 ? (transposed ? sweep<20, true, true, T, Out> : sweep<20, false, true, T, Out>)
+                   : radix == 28 ? (transposed ? sweep<28, true, true, T, Out> : sweep<28, false, true, T, Out>)
+                                 : nullptr;
+  with_radix(radix, [&](auto constant) { function = sweep<constant, false, true, T, Out>; });
+  function(from, to, count, stride, finish, ahead);
+}
+
+template <typename T>
+class Worker {
+ public:
+  Worker(const CpuPass& pass, void* scratch)
+      : pass_(pass), buffer_(static_cast<T*>(scratch)), signs_(buffer_ + tile_values(pass)),
+        work_(reinterpret_cast<Vec<T>*>(signs_ + tile_values(pass))) {}
+
+  void transform(const Tile& tile) {
+    int64_t width = pass_.tile_columns, span = pass_.length / pass_.order * width;
+    int64_t rows = (tile.rows + pass_.interleave - 1) & -pass_.interleave;
+    int64_t count = (rows * pass_.length * width + lanes<T> - 1) & -lanes<T>;
+    // A tile that is one run of memory in the buffer's order needs no copy.
+    bool in_order = pass_.interleave == 1 && pass_.columns == width && count == tile.rows * pass_.length * width;
+    int64_t offset = tile.first_row * pass_.length * width;
+    if (pass_.signs_before || pass_.signs_after) fetch_signs(tile, count);
+
+    Element type = pass_.in.element;
+    bool direct = in_order && pass_.in_is_dense && type >= Element::f16;
+    if (!direct) gather(pass_, pass_.in, tile, buffer_, count);
+    Prefetcher ahead{};
+    int64_t stride = width > lanes<T> ? width : lanes<T>;
+    int radix = width > lanes<T> || span < stride ? 1 : least<int64_t>(span / stride, max_radix);
+    with_float_type<T>(direct ? type : Element::f32, [&]<typename In>(In*) {
+      const In* from = direct ? static_cast<In*>(pass_.in.data) + offset : reinterpret_cast<In*>(buffer_);
+      int lane_masks = (span - 1) & -width & (lanes<T> - 1);
+      with_radix(radix, [&](auto constant) {
+        open_sweep<constant>(from, pass_.signs_before ? signs_ : nullptr, buffer_, count, lane_masks);
+      });
+      if (direct && tile.first_row + tile.rows < pass_.rows) {
+        ahead = {reinterpret_cast<const char*>(from + count), reinterpret_cast<const char*>(from + 2 * count)};
+      }
+    });
+
+    // A power of two keeps its last butterflies for the last sweep, where H_m would be.
+    for (stride *= radix; span > stride * (pass_.order == 1 ? max_radix : 1); stride *= radix) {
+      radix = least<int64_t>(span / stride, max_radix);
+      with_radix(radix, [&](auto constant) {
+        sweep<constant, false, false>(buffer_, buffer_, count, stride, Finish<T>{}, ahead);
+      });
+    }
+    radix = span > stride ? span / stride : 1;
+    if (pass_.order > 1) {
+      stride = span * pass_.interleave;
+      if (hadamard::is_small_order(pass_.order)) {
+        radix = pass_.order;
+      } else {
+        table_sweep(buffer_, count, stride, pass_.order, pass_.lookup, work_);
+      }
+    }
+
+    Finish<T> finish = {T(pass_.scale), pass_.signs_after ? signs_ : nullptr};
+    with_float_type<T>(in_order ? pass_.out.element : Element::f32, [&]<typename Out>(Out*) {
+      Out* to = in_order ? static_cast<Out*>(pass_.out.data) + offset : reinterpret_cast<Out*>(buffer_);
+      last_sweep(radix, pass_.transposed, buffer_, to, count, radix == 1 ? count : stride, finish, ahead);
+    });
+    if (!in_order) scatter(pass_, tile, buffer_);
+  }
+
+ private:
+  // Only the last tile of a pass has fewer rows, so an earlier one's signs cover it.
+  void fetch_signs(const Tile& tile, int64_t count) {
+    if (pass_.rows_share_signs && signs_column_ == tile.first_column) return;
+    gather(pass_, pass_.signs, tile, signs_, count);
+    signs_column_ = tile.first_column;
+  }
+
+  const CpuPass& pass_;
+  T* buffer_;
+  T* signs_;
+  Vec<T>* work_;
+  int64_t signs_column_ = -1;
+};
+
+size_t scratch_bytes(const CpuPass& pass) {
+  size_t value_bytes = pass.out.element == Element::f64 ? 8 : 4;
+  return 2 * tile_values(pass) * value_bytes + (16 * hadamard::table_groups + pass.order) * vector_bytes;
+}
+
+template <typename T>
+void transform_as(const CpuPass& pass, int64_t begin, int64_t end, void* scratch) {
+  Worker<T> worker(pass, scratch);
+  int64_t column_tiles = (pass.columns + pass.tile_columns - 1) / pass.tile_columns;
+  for (int64_t index = begin; index < end; index++) {
+    int64_t row = index / column_tiles * pass.tile_rows;
+    int64_t column = index % column_tiles * pass.tile_columns;
+    worker.transform({row, least(pass.tile_rows, pass.rows - row), column, least(pass.tile_columns, pass.columns - column)});
+  }
+}
+
+void transform_tiles(const CpuPass& pass, int64_t begin, int64_t end, void* scratch) {
+  (pass.out.element == Element::f64 ? transform_as<double> : transform_as<float>)(pass, begin, end, scratch);
+}
+
+}  // namespace
+
+extern const hadamard::CpuKernel hadamard_kernel = {scratch_bytes, transform_tiles};
+
+}  // namespace mk::MK_ISA

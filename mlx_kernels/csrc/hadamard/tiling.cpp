@@ -1,0 +1,115 @@
+#include "hadamard/tiling.h"
+
+#include "hadamard/mix.h"
+#include "runtime/arithmetic.h"
+#include "runtime/knob.h"
+
+namespace mk::hadamard {
+
+namespace {
+
+constexpr int simd_lanes = 32;
+// Apple GPUs have 128 registers a thread. Half of them hold the tile.
+constexpr int max_thread_values = 64;
+// Narrower tiles would use only part of each 32-byte piece of memory that they fetch.
+constexpr int min_columns = 8;
+
+int vector_width(const Pass& pass) {
+  int64_t extent = pass.columns.empty() ? pass.run() : pass.columns[0].extent;
+  return extent % 4 == 0 ? 4 : extent % 2 == 0 ? 2 : 1;
+}
+
+std::optional<Tiling> in_registers(const Pass& pass, int columns, const GpuLimits& limits) {
+  Tiling t{};
+  t.width = std::min<int>(vector_width(pass), power_below(knob("VALUES", max_thread_values) / pass.order));
+  t.columns = std::min(columns, simd_lanes * t.width);
+  int64_t vectors = pass.run() * t.columns / t.width;
+  if (vectors > 1 << 16) return std::nullopt;
+
+  // Shuffles are slower than registers, but fewer lanes than this break up a 128-byte line.
+  int least_lanes = std::max(t.columns, knob("LINE", 128) / info(pass.out).bytes) / t.width;
+  int radix = knob("RADIX", 32) / t.width;
+  int64_t in_rounds = pass.order > 1 ? (vectors <= simd_lanes ? 1 : radix)
+                      : vectors <= simd_lanes * radix ? radix : radix * radix;
+  t.lanes = std::min<int64_t>({std::max<int64_t>(least_lanes, vectors / in_rounds), simd_lanes, vectors});
+  int rest = vectors / t.lanes;
+  t.first_radix = pass.order > 1 ? pass.order : rest <= radix ? rest : 1 << (log2_of(rest) + 1) / 2;
+  t.second_radix = pass.order * rest / t.first_radix;
+
+  int row_values = pass.length * t.columns;
+  int row_items = t.lanes * t.second_radix;
+  int threads = knob("THREADS", 128);
+  t.rows = std::max<int64_t>(power_below(threads / row_items), power_below(threads * knob("PER", 32) / row_values));
+  t.threads = std::clamp(row_items, threads, limits.max_threads);
+  int values = t.rows * row_values;
+  for (int round : {t.first_radix, t.second_radix}) {
+    int item = round * t.width;
+    if (ceil_div(values / item, t.threads) * item > knob("VALUES", max_thread_values) * (pass.order > 1 ? 2 : 1) - (pass.order > 1 ? 48 : 0)) return std::nullopt;
+  }
+
+  t.part = std::min(t.width, knob("PART", 4));
+  if (t.second_radix > 1) {
+    while (t.part > 0 && values / t.width * t.part * 4 > limits.threadgroup_bytes) t.part /= 2;
+    if (t.part == 0) return std::nullopt;
+    t.bytes = values / t.width * t.part * 4;
+  }
+  t.prefetch = values >= knob("PREFETCH", 20000);
+  return t;
+}
+
+std::optional<Tiling> with_matrix(const Pass& pass, int columns, const GpuLimits& limits) {
+  Tiling t{};
+  t.columns = columns;
+  t.part = t.width = vector_width(pass);
+  int most_line = power_below(limits.threadgroup_bytes / 4 / pass.order);
+  int64_t row_line = pass.run() * columns;
+  if (row_line > most_line) return std::nullopt;
+  t.lanes = std::min<int>(row_line / t.width, simd_lanes);
+  t.first_radix = 1;
+  t.second_radix = row_line / t.width / t.lanes;
+  if (t.second_radix * t.width > max_thread_values) return std::nullopt;
+
+  int wanted = std::min(knob("MTILE", 8192), limits.threadgroup_bytes / 8) / pass.order;
+  int line = std::clamp<int>(std::max<int64_t>(power_below(wanted), 32), row_line, most_line);
+  t.rows = line / row_line;
+  // Four more than a multiple of 32 puts the lines that a simdgroup reads in different banks.
+  t.pitch = pass.order * (line + 4) * 4 <= limits.threadgroup_bytes ? line + 4 : line;
+  t.bytes = pass.order * t.pitch * 4;
+
+  int tiles = ceil_div(pass.order, 16);
+  int most_simdgroups = std::min(limits.max_threads, 512) / simd_lanes;
+  t.row_groups = std::min<int>(ceil_div(tiles, knob("MT", 4)), most_simdgroups);
+  t.row_tiles = ceil_div(tiles, t.row_groups);
+  t.column_tiles = std::min<int>({4, line / 8, int(power_below(knob("ACC", 24) / t.row_tiles))});
+  int simdgroups = std::min(t.bytes > knob("BIG", 100) << 10 ? 16 : knob("WARPS", 8), most_simdgroups);
+  int chunks = std::min<int>(line / 8 / t.column_tiles, power_below(simdgroups / t.row_groups));
+  t.threads = t.row_groups * chunks * simd_lanes;
+
+  int vectors = pass.order * line / t.width;
+  t.load_count = ceil_div(vectors, t.threads * ceil_div(vectors, t.threads * knob("LOADS", 12)));
+  t.store_count = std::max(1, knob("STORES", 2) / t.second_radix);
+  t.prefetch = pass.order * line >= knob("PREFETCH", 20000);
+  return t;
+}
+
+}  // namespace
+
+std::optional<Tiling> choose_tiling(const Pass& pass, const GpuLimits& limits) {
+  int widest = std::min<int64_t>(power_above(pass.column_count()), simd_lanes * vector_width(pass));
+  int narrowest = std::min(widest, min_columns);
+  // Wide tiles read long runs of memory, and small ones share a core.
+  while (widest > 32 && pass.length * widest > 8192) widest /= 2;
+  for (int columns = widest; columns >= narrowest; columns /= 2) {
+    // Short runs between the m lines are only coalesced by way of threadgroup memory.
+    bool long_runs = pass.run() * columns >= knob("RUN", 32);
+    bool direct = pass.order == 1 || (is_small_order(pass.order) && long_runs);
+    auto tiling = direct ? in_registers(pass, columns, limits) : std::nullopt;
+    if (!tiling && pass.order > 1) tiling = with_matrix(pass, columns, limits);
+    if (!tiling) continue;
+    tiling->prefetch &= pass.columns.empty() && pass.in_is_dense();
+    return tiling;
+  }
+  return std::nullopt;
+}
+
+}  // namespace mk::hadamard

@@ -1,0 +1,30 @@
+// Integer helpers for planners.
+#pragma once
+
+#include <bit>
+#include <cstdint>
+
+namespace mk {
+
+constexpr int64_t ceil_div(int64_t a, int64_t b) {
+  return (a + b - 1) / b;
+}
+
+constexpr int64_t round_up(int64_t a, int64_t multiple) {
+  return ceil_div(a, multiple) * multiple;
+}
+
+// The nearest powers of two. Both are at least 1.
+constexpr int64_t power_below(int64_t a) {
+  return a < 1 ? 1 : std::bit_floor(uint64_t(a));
+}
+
+constexpr int64_t power_above(int64_t a) {
+  return a < 1 ? 1 : std::bit_ceil(uint64_t(a));
+}
+
+constexpr int log2_of(int64_t power) {
+  return std::countr_zero(uint64_t(power));
+}
+
+}  // namespace mk

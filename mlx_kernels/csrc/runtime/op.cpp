@@ -1,0 +1,153 @@
+#include "runtime/op.h"
+
+#include "mlx/backend/cpu/encoder.h"
+#include "mlx/ops.h"
+#include "runtime/arithmetic.h"
+#include "runtime/cache.h"
+
+namespace mk {
+
+// A plan with its kernels compiled and its tables in device memory.
+struct Op::Program {
+  std::vector<std::pair<Pipeline, std::vector<Binding>>> steps;
+  std::vector<Scratch> scratch;
+  std::vector<mx::array> tables;
+  std::optional<mx::Strides> output_strides;
+
+  // Never destroyed: MLX's allocator, which the tables need, may go first.
+  static Cache<Program>& cache() {
+    static auto* programs = new Cache<Program>(1024);
+    return *programs;
+  }
+};
+
+namespace {
+
+std::optional<GpuLimits> limits_override;
+Launcher* cpu_launcher = nullptr;
+
+// An array's extents are 32-bit, so scratch has two of them.
+mx::array unallocated(const Scratch& scratch) {
+  int64_t lines = ceil_div(scratch.size, 1 << 30);
+  mx::Shape shape = {int(lines), int(ceil_div(scratch.size, lines))};
+  return mx::array(shape, dtype_of(scratch.element), nullptr, {});
+}
+
+}  // namespace
+
+void override_launches(std::optional<GpuLimits> limits, Launcher* on_cpu) {
+  limits_override = limits;
+  cpu_launcher = on_cpu;
+  Op::Program::cache().clear();
+}
+
+mx::array Op::apply(std::shared_ptr<Op> op, std::vector<mx::array> inputs, mx::Dtype dtype) {
+  mx::Shape shape = std::move(op->output_shapes(inputs)[0]);
+  return mx::array(std::move(shape), dtype, std::move(op), std::move(inputs));
+}
+
+mx::array Op::batch_first(const mx::array& array, int axis) {
+  return axis < 0 ? mx::expand_dims(array, 0, stream()) : mx::moveaxis(array, axis, 0, stream());
+}
+
+std::pair<std::vector<mx::array>, std::vector<int>> Op::vmap(const std::vector<mx::array>& inputs, const std::vector<int>& axes) {
+  mx::array result = batched(inputs, axes);
+  if (std::ranges::max(axes) >= 0) return {{result}, {0}};
+  return {{mx::squeeze(result, 0, stream())}, {-1}};
+}
+
+mx::array Op::multilinear_jvp(const std::vector<mx::array>& primals, const std::vector<mx::array>& tangents,
+                            const std::vector<int>& argnums, const std::function<mx::array(std::vector<mx::array>)>& op) {
+  std::optional<mx::array> total;
+  for (size_t i = 0; i < argnums.size(); i++) {
+    std::vector<mx::array> inputs = primals;
+    inputs[argnums[i]] = tangents[i];
+    mx::array term = op(std::move(inputs));
+    total = total ? mx::add(*total, term, stream()) : term;
+  }
+  return *total;
+}
+
+bool Op::is_equivalent(const Primitive& other) const {
+  std::string ours, theirs;
+  describe(ours);
+  static_cast<const Op&>(other).describe(theirs);
+  return ours == theirs;
+}
+
+void Op::eval_gpu(const std::vector<mx::array>& inputs, mx::array& output) {
+  launch(gpu_launcher(), inputs, output);
+}
+
+void Op::eval_cpu(const std::vector<mx::array>& inputs, mx::array& output) {
+  if (cpu_launcher) return launch(*cpu_launcher, inputs, output);
+  output.set_data(mx::allocator::malloc(output.nbytes()));
+  if (output.size() == 0) return;
+  Views views(inputs.begin(), inputs.end());
+  if (auto strides = output_strides(views)) set_strides(output, *strides);
+  mx::SmallVector<const void*> data;
+  for (const mx::array& input : inputs) data.push_back(input.data<void>());
+  mx::cpu::get_command_encoder(stream()).dispatch(
+      [task = cpu_task(), views = std::move(views), data = std::move(data),
+       out = output.data<void>()] { task(views, data.data(), out); });
+}
+
+Op::Program Op::build(Launcher& launcher, const Views& inputs) {
+  GpuLimits limits = limits_override ? *limits_override : launcher.limits(stream());
+  for (;;) {
+    Plan plan = gpu_plan(inputs, limits);
+    Program program{{}, plan.scratch, {}, output_strides(inputs)};
+    for (const Launch& launch : plan.launches) {
+      Pipeline pipeline = launcher.compile(launch, stream());
+      if (pipeline.max_threads < launch.threads) {
+        if (pipeline.max_threads >= limits.max_threads || pipeline.max_threads < 256) {
+          throw std::runtime_error(std::string("[") + name() + "] The GPU allows only " +
+                                   std::to_string(pipeline.max_threads) + " threads in a group.");
+        }
+        limits.max_threads = power_below(pipeline.max_threads);
+        break;
+      }
+      program.steps.emplace_back(std::move(pipeline), launch.buffers);
+    }
+    if (program.steps.size() < plan.launches.size()) continue;
+    for (const auto& table : plan.tables) {
+      program.tables.emplace_back(table.begin(), mx::Shape{int(table.size())}, mx::uint32);
+    }
+    return program;
+  }
+}
+
+void Op::launch(Launcher& launcher, const std::vector<mx::array>& inputs, mx::array& output) {
+  if (output.size() == 0) return output.set_data(mx::allocator::malloc(0));
+
+  std::string key = name();
+  key.reserve(256);
+  describe(key);
+  append(key, stream().index);
+  for (const mx::array& input : inputs) {
+    append(key, input.dtype().val(), uint8_t(input.offset() % max_alignment), input.ndim());
+    for (size_t axis = 0; axis < input.ndim(); axis++) {
+      append(key, input.shape()[axis], input.strides()[axis]);
+    }
+  }
+  auto program = Program::cache().get(
+      key, [&] { return build(launcher, Views(inputs.begin(), inputs.end())); });
+
+  std::vector<mx::array> temporaries, arrays;
+  for (const Scratch& scratch : program->scratch) temporaries.push_back(unallocated(scratch));
+  for (const auto& [pipeline, bindings] : program->steps) {
+    arrays.clear();
+    for (const Binding& binding : bindings) {
+      arrays.push_back(binding.source == Source::input     ? inputs[binding.index]
+                       : binding.source == Source::output  ? output
+                       : binding.source == Source::scratch ? temporaries[binding.index]
+                                                           : program->tables[binding.index]);
+    }
+    pipeline.encode(arrays);
+  }
+  if (program->output_strides) set_strides(output, *program->output_strides);
+  temporaries.insert(temporaries.end(), program->tables.begin(), program->tables.end());
+  if (!temporaries.empty()) launcher.keep(std::move(temporaries), stream());
+}
+
+}  // namespace mk

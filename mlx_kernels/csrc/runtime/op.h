@@ -1,0 +1,56 @@
+// The base of every primitive. A kernel family gives it graph rules, a GPU plan and a CPU task.
+#pragma once
+
+#include <optional>
+
+#include "mlx/primitives.h"
+#include "runtime/launcher.h"
+#include "runtime/view.h"
+
+namespace mk {
+
+class Op : public mx::UnaryPrimitive {
+ public:
+  using UnaryPrimitive::UnaryPrimitive;
+
+  // The graph node for `op` on `inputs`, whose shapes it checks.
+  static mx::array apply(std::shared_ptr<Op> op, std::vector<mx::array> inputs, mx::Dtype dtype);
+
+  void eval_cpu(const std::vector<mx::array>& inputs, mx::array& output) final;
+  void eval_gpu(const std::vector<mx::array>& inputs, mx::array& output) final;
+  bool is_equivalent(const Primitive& other) const final;
+  std::pair<std::vector<mx::array>, std::vector<int>> vmap(const std::vector<mx::array>& inputs, const std::vector<int>& axes) final;
+
+ protected:
+  // Runs later on the stream's thread, when the primitive may be gone: capture by value.
+  using CpuTask = std::function<void(const Views& views, const void* const* inputs, void* output)>;
+
+  // Appends every setting that the result depends on.
+  virtual void describe(std::string& key) const = 0;
+  // The output is dense. It has this order in memory, or row-major order if there is none.
+  virtual std::optional<mx::Strides> output_strides(const Views&) const { return std::nullopt; }
+  // Neither is called for an empty output.
+  virtual Plan gpu_plan(const Views& inputs, const GpuLimits& limits) const = 0;
+  virtual CpuTask cpu_task() const = 0;
+
+  // The op on inputs that are mapped over `axes` (-1 if not). Its first axis is the mapped one.
+  virtual mx::array batched(const std::vector<mx::array>& inputs, const std::vector<int>& axes) = 0;
+
+  // The jvp of an op that is linear in each input by itself. `op` applies it to other inputs.
+  mx::array multilinear_jvp(const std::vector<mx::array>& primals, const std::vector<mx::array>& tangents,
+                            const std::vector<int>& argnums, const std::function<mx::array(std::vector<mx::array>)>& op);
+  // For vmap: moves the mapped axis to the front, or adds one of size 1 there.
+  mx::array batch_first(const mx::array& array, int axis);
+
+ private:
+  struct Program;
+  void launch(Launcher& launcher, const std::vector<mx::array>& inputs, mx::array& output);
+  Program build(Launcher& launcher, const Views& inputs);
+
+  friend void override_launches(std::optional<GpuLimits>, Launcher*);
+};
+
+// For tests: plans for other limits, and runs work on CPU streams through a launcher.
+void override_launches(std::optional<GpuLimits> limits, Launcher* on_cpu);
+
+}  // namespace mk

@@ -1,0 +1,83 @@
+#include "runtime/parallel.h"
+
+#include <algorithm>
+#include <atomic>
+#include <memory>
+#include <thread>
+
+#ifdef __APPLE__
+#include <dispatch/dispatch.h>
+#else
+#include <omp.h>
+#endif
+
+namespace mk {
+
+namespace {
+
+// Waking a thread takes about as long as this many elements do.
+constexpr int64_t least_work = 1 << 16;
+// More ranges than threads, so that a slow or busy core holds nobody up.
+constexpr int64_t ranges_per_thread = 8;
+
+#ifdef __APPLE__
+
+std::atomic<int> threads = int(std::thread::hardware_concurrency());
+
+template <typename Worker>
+void run_workers(int count, Worker worker) {
+  dispatch_apply_f(count, DISPATCH_APPLY_AUTO, &worker,
+                   [](void* context, size_t) { (*static_cast<Worker*>(context))(); });
+}
+
+#else
+
+std::atomic<int> threads = omp_get_max_threads();
+
+template <typename Worker>
+void run_workers(int count, Worker worker) {
+#pragma omp parallel num_threads(count)
+  worker();
+}
+
+#endif
+
+}  // namespace
+
+int thread_count() {
+  return threads;
+}
+
+void set_thread_count(int count) {
+  threads = count;
+}
+
+void parallel_for(int64_t count, int64_t cost, const std::function<void(int64_t, int64_t)>& body) {
+  int64_t worthwhile = std::min(count, count * cost / least_work);
+  int workers = threads;
+  if (worthwhile < 2 || workers < 2) return body(0, count);
+  int64_t ranges = std::min(worthwhile, workers * ranges_per_thread);
+  std::atomic<int64_t> next = 0;
+  // Always the whole team: OpenMP ends and restarts threads when the team's size changes.
+  run_workers(workers, [&] {
+    for (int64_t range; (range = next++) < ranges;) {
+      body(count * range / ranges, count * (range + 1) / ranges);
+    }
+  });
+}
+
+void* thread_scratch(size_t bytes) {
+  struct alignas(4096) Page {
+    char bytes[4096];
+  };
+  thread_local std::unique_ptr<Page[]> pages;
+  thread_local size_t size = 0;
+  if (bytes > size) {
+    size_t count = (bytes + sizeof(Page) - 1) / sizeof(Page);
+    pages.reset(new Page[count]);
+    size = count * sizeof(Page);
+  }
+  return pages.get();
+}
+
+}  // namespace mk

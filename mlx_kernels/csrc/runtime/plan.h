@@ -1,0 +1,106 @@
+// A plan is plain data: the launches that compute one problem on one kind of GPU.
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+#include <string>
+#include <vector>
+
+#include "runtime/element.h"
+
+namespace mk {
+
+struct GpuLimits {
+  int max_threads;
+  int threadgroup_bytes;
+  int cores;
+  int64_t max_launch_work;  // multiply-adds that one launch may take, to stay under a watchdog
+};
+
+// What every Apple GPU allows. Pipelines may allow fewer threads, and are then planned again.
+constexpr GpuLimits apple_limits = {512, 32 << 10, 8, int64_t(1) << 35};
+
+// A kernel's compile-time arguments: the members of the struct that it is a template over.
+class Config {
+ public:
+  Config& type(const char* name, Element element) {
+    text_ += std::string("  using ") + name + " = " + info(element).gpu_name + ";\n";
+    return *this;
+  }
+  Config& number(const char* name, int value) { return add("int", name, std::to_string(value)); }
+  Config& flag(const char* name, bool value) { return add("bool", name, value ? "true" : "false"); }
+  const std::string& text() const { return text_; }
+
+ private:
+  Config& add(const char* type, const char* name, const std::string& value) {
+    text_ += std::string("  MK_CONST ") + type + " " + name + " = " + value + ";\n";
+    return *this;
+  }
+
+  std::string text_;
+};
+
+// A launch allocates the buffers that it creates. Only created buffers may be updated.
+enum class Access { read, create, update };
+enum class Source { input, output, scratch, table };
+
+struct Binding {
+  Source source;
+  int index;
+  Access access;
+  Element element;
+};
+
+// Calls `function<Config>(buffers..., params, threadgroup memory, Position)` from `file` in metal/.
+// The launcher adds `threads` to the configuration.
+struct Launch {
+  std::string file;
+  std::string function;
+  Config config;
+  int64_t groups;
+  int threads;
+  int threadgroup_bytes;
+  std::vector<Binding> buffers;
+  std::string params_type;
+  std::vector<uint32_t> params;
+
+  template <typename Struct>
+  void add_params(const Struct& value) {
+    static_assert(sizeof(Struct) % sizeof(uint32_t) == 0);
+    size_t end = params.size();
+    params.resize(end + sizeof(Struct) / sizeof(uint32_t));
+    std::memcpy(params.data() + end, &value, sizeof(Struct));
+  }
+};
+
+struct Scratch {
+  Element element;
+  int64_t size;
+};
+
+struct Plan {
+  std::vector<Launch> launches;
+  std::vector<Scratch> scratch;
+  std::vector<std::vector<uint32_t>> tables;
+};
+
+// Moving a value to and from memory takes as long as about this many multiply-adds.
+constexpr int64_t memory_work = 128;
+
+// Adds `groups` groups in as few launches as the limits allow. set_params(launch, first group)
+// fills in each one's parameters.
+template <typename SetParams>
+void add_launches(Plan& plan, Launch launch, int64_t groups, int64_t work_per_group,
+                  const GpuLimits& limits, SetParams set_params) {
+  // MLX passes a CUDA grid as a 32-bit count of threads.
+  int64_t most = std::clamp<int64_t>(limits.max_launch_work / work_per_group, 1, (1 << 30) / launch.threads);
+  for (int64_t first = 0; first < groups; first += most) {
+    launch.groups = std::min(most, groups - first);
+    set_params(plan.launches.emplace_back(launch), first);
+    for (Binding& binding : launch.buffers) {
+      if (binding.access == Access::create) binding.access = Access::update;
+    }
+  }
+}
+
+}  // namespace mk

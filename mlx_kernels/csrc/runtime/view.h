@@ -1,0 +1,35 @@
+// An evaluated array's layout, which is all that a planner sees of it.
+#pragma once
+
+#include <span>
+
+#include "mlx/array.h"
+#include "runtime/element.h"
+
+namespace mk {
+
+namespace mx = mlx::core;
+
+// No kernel asks for more alignment than this.
+constexpr int max_alignment = 16;
+
+struct View {
+  Element element;
+  mx::Shape shape;
+  mx::Strides strides;
+  int misalignment;  // bytes past a multiple of max_alignment
+
+  explicit View(const mx::array& array);
+};
+
+using Views = std::vector<View>;
+
+// The strides of a dense array whose axes lie in memory in this order, outermost first.
+mx::Strides dense_strides(const mx::Shape& shape, std::span<const int> order);
+
+// Gives an array, whose data is allocated and dense, these strides.
+void set_strides(mx::array& array, const mx::Strides& strides);
+
+mx::Dtype dtype_of(Element element);
+
+}  // namespace mk

@@ -1,0 +1,52 @@
+#include "sum_to/plan.h"
+
+#include "runtime/arithmetic.h"
+
+namespace mk::sum_to {
+
+// Every round is the same kernel, summing the shares that the round before it left.
+Plan plan(Problem problem, const GpuLimits& limits) {
+  constexpr int threads = 256, terms_per_thread = 128;
+  Plan plan;
+  Binding a = {Source::input, 0, Access::read, problem.a};
+  Binding b = {Source::input, 1, Access::read, problem.b};
+  for (bool first = true;; first = false) {
+    int tile = problem.across_outputs() ? 64 : 1;
+    Header header = {problem.outputs, problem.terms, threads / tile * terms_per_thread};
+    int64_t shares = std::max<int64_t>(1, ceil_div(header.terms, header.share));
+    Binding out = {Source::output, 0, Access::create, problem.out};
+    if (shares > 1) {
+      out = {Source::scratch, int(plan.scratch.size()), Access::create, Element::f32};
+      plan.scratch.push_back({Element::f32, shares * header.outputs});
+    }
+
+    Launch launch{"sum_to/sum.h", "sum_to::sum"};
+    launch.config.type("A", a.element)
+        .type("B", b.element)
+        .type("Out", out.element)
+        .type("Index", std::max<int64_t>(header.terms, 1) * header.outputs < 1 << 30 ? Element::u32 : Element::u64)
+        .flag("product", first)
+        .number("outputs", tile)
+        .number("kept_rank", problem.kept.size())
+        .number("summed_rank", problem.summed.size());
+    launch.threads = threads;
+    launch.threadgroup_bytes = threads * sizeof(float);
+    launch.buffers = {a, b, out};
+    launch.params_type = "sum_to::Params<" + std::to_string(problem.kept.size() + problem.summed.size()) + ">";
+    int64_t groups = shares * ceil_div(header.outputs, tile);
+    add_launches(plan, launch, groups, header.share * tile * memory_work, limits, [&](Launch& part, int64_t first_group) {
+      header.first_group = first_group;
+      part.add_params(header);
+      for (const Dim& dim : problem.kept) part.add_params(dim);
+      for (const Dim& dim : problem.summed) part.add_params(dim);
+    });
+    if (shares == 1) return plan;
+
+    a = b = {out.source, out.index, Access::read, out.element};
+    problem.kept = {{header.outputs, 1, 1}};
+    problem.summed = {{shares, header.outputs, header.outputs}};
+    problem.terms = shares;
+  }
+}
+
+}  // namespace mk::sum_to

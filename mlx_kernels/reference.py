@@ -1,0 +1,63 @@
+"""What each op must compute, in NumPy and float64. The self-check and the tests compare to it."""
+
+from typing import Any
+
+import mlx.core as mx
+import numpy as np
+from numpy.typing import NDArray
+
+from mlx_kernels._hadamard_orders import matrix_of_order, order_for
+
+Array = NDArray[Any]
+
+# Relative L2 error. Rounding once to half precision gives about half of its entry.
+TOLERANCE = {
+    mx.float64: 1e-14,
+    mx.float32: 1e-6,
+    mx.complex64: 1e-6,
+    mx.float16: 2**-11,
+    mx.bfloat16: 2**-8,
+}
+
+
+def to_numpy(a: mx.array) -> Array:
+    """The exact values, as float64 or complex128."""
+    if a.dtype == mx.bfloat16:
+        a = a.astype(mx.float32)
+    mx.eval(a)
+    return np.array(a).astype(np.complex128 if a.dtype == mx.complex64 else np.float64)
+
+
+def relative_error(got: Array, expected: Array) -> float:
+    """NaN if `got` holds one, so that it passes no comparison."""
+    size = np.linalg.norm(expected.ravel())
+    return float(np.linalg.norm((got - expected).ravel()) / (size or 1.0))
+
+
+def hadamard_transform(
+    a: Array,
+    scale: float | None = None,
+    *,
+    axis: int = -1,
+    block_size: int | None = None,
+    signs: Array | None = None,
+    inverse: bool = False,
+) -> Array:
+    if a.size == 0:
+        return a
+    x = np.moveaxis(a, axis, -1)
+    shape = x.shape
+    n = block_size or shape[-1]
+    order = order_for(n)
+    assert order is not None
+    if signs is not None and not inverse:
+        x = x * signs
+    factor = matrix_of_order(order).astype(np.float64)
+    x = (factor.T if inverse else factor) @ x.reshape(-1, order, n // order)
+    for bit in range((n // order).bit_length() - 1):
+        low, high = x.reshape(-1, 2, 1 << bit).swapaxes(0, 1)
+        x = np.stack([low + high, low - high], axis=1)
+    x = x.reshape(shape) * (n**-0.5 if scale is None else scale)
+    if signs is not None and inverse:
+        x = x * signs
+    return np.moveaxis(x, -1, axis)

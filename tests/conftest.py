@@ -1,0 +1,25 @@
+import pytest
+
+from tests.harness import backends
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--backend",
+        action="append",
+        choices=list(backends.available()),
+        help="run the op tests on this back end only; may be repeated",
+    )
+
+
+def pytest_generate_tests(metafunc):
+    if "backend" in metafunc.fixturenames:
+        names = metafunc.config.getoption("backend") or backends.available()
+        metafunc.parametrize("backend", names, indirect=True)
+
+
+@pytest.fixture
+def backend(request):
+    chosen = backends.available()[request.param]
+    with chosen.active():
+        yield chosen

@@ -1,0 +1,53 @@
+"""Every place where this machine can run an op."""
+
+import contextlib
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import mlx.core as mx
+
+import mlx_kernels as mk
+from mlx_kernels._ext import seam
+from tests.metal import simulator
+
+
+@dataclass(frozen=True)
+class Backend:
+    device: mx.DeviceType
+    simd: str | None = None
+    limits: object = None
+    # The most threads that the simulator's pipelines allow, if this is the simulator.
+    simulated_threads: int | None = None
+
+    @property
+    def runs_gpu_kernels(self) -> bool:
+        return self.device == mx.gpu or self.simulated_threads is not None
+
+    @contextlib.contextmanager
+    def active(self) -> Iterator[None]:
+        threads = self.simulated_threads
+        seam.override(self.limits, threads and simulator.Simulator(threads))
+        mk.set_simd(self.simd or mk.simd_variants()[0])
+        try:
+            with mx.stream(self.device):
+                yield
+        finally:
+            mx.synchronize(mx.default_stream(self.device))
+            mk.set_simd(mk.simd_variants()[0])
+            seam.override()
+
+
+@functools.cache
+def available() -> dict[str, Backend]:
+    found = {name: Backend(mx.cpu, simd=name) for name in mk.simd_variants()}
+    if mx.is_available(mx.gpu):
+        found["gpu"] = Backend(mx.gpu)
+    if mx.cuda.is_available():
+        found["gpu-apple-limits"] = Backend(mx.gpu, limits=seam.GpuLimits())
+    if simulator.AVAILABLE:
+        found["simulator"] = Backend(mx.cpu, simulated_threads=1024)
+        # With little work to a launch, so that plans split theirs.
+        small = seam.GpuLimits(max_launch_work=1 << 20)
+        found["simulator-256"] = Backend(mx.cpu, limits=small, simulated_threads=256)
+    return found

@@ -1,0 +1,209 @@
+"""Every op under MLX's function transforms, against differences of its float64 reference."""
+
+import dataclasses
+import itertools
+
+import mlx.core as mx
+import numpy as np
+import pytest
+
+from mlx_kernels.reference import TOLERANCE, to_numpy
+from tests.harness.call import Call, assert_close
+from tests.harness.table import each_typical_case
+
+STEP = 1e-4
+
+
+class Differentiable:
+    """A call as a function of its floating operands alone."""
+
+    def __init__(self, call):
+        self.call = call
+        self.slots = [i for i, a in enumerate(call.arrays) if mx.issubdtype(a.dtype, mx.inexact)]
+        self.primals = self.pick(call.arrays)
+
+    def pick(self, arrays):
+        return [arrays[i] for i in self.slots]
+
+    def direction(self):
+        # Nowhere zero, so that the gradient counts also where an operand is zero.
+        operands = self.pick(list(self.call.case.operands.values()))
+        dense = (dataclasses.replace(operand, density=1.0) for operand in operands)
+        return [operand.make(self.call.rng, self.call.dtype) for operand in dense]
+
+    def cotangent(self):
+        result = self.op(*self.primals)
+        operand = next(iter(self.call.case.operands.values()))
+        return dataclasses.replace(operand, shape=result.shape).make(self.call.rng, result.dtype)
+
+    def op(self, *values):
+        return self.call.op(*self.merged(self.call.arrays, values))
+
+    def derivative(self, *directions, at=None):
+        """The reference's mixed derivative along the directions, by central differences."""
+        at = at or [to_numpy(a) for a in self.primals]
+        if not directions:
+            return self.call.reference(*self.merged(map(to_numpy, self.call.arrays), at))
+        steps = [STEP * to_numpy(d) for d in directions[0]]
+        ahead, behind = (
+            self.derivative(*directions[1:], at=[x + sign * s for x, s in zip(at, steps, strict=True)])
+            for sign in (1, -1)
+        )
+        return (ahead - behind) / (2 * STEP)
+
+    def assert_gradients(self, gradients, cotangent, *earlier, slack=1):
+        """Projects each gradient on a random direction, where the reference is a derivative."""
+        for i, (gradient, primal) in enumerate(zip(gradients, self.primals, strict=True)):
+            assert (gradient.shape, gradient.dtype) == (primal.shape, primal.dtype)
+            direction = [d * (j == i) for j, d in enumerate(self.direction())]
+            expected = np.vdot(to_numpy(cotangent), self.derivative(*earlier, direction)).real
+            got = np.vdot(to_numpy(gradient), to_numpy(direction[i])).real
+            size = np.linalg.norm(to_numpy(gradient).ravel())
+            assert abs(got - expected) <= 10 * slack * TOLERANCE[self.call.dtype] * size + 1e-6
+
+    def merged(self, arrays, values):
+        replaced = dict(zip(self.slots, values, strict=True))
+        return [replaced.get(i, array) for i, array in enumerate(arrays)]
+
+
+@each_typical_case
+def test_jvp(backend, entry, case):
+    f = Differentiable(Call(entry, case))
+    direction = f.direction()
+    assert_close(mx.jvp(f.op, f.primals, direction)[1][0], f.derivative(direction), slack=2)
+
+
+@each_typical_case
+@pytest.mark.parametrize("dtype", [mx.float32, mx.bfloat16, mx.complex64], ids=str)
+def test_vjp(backend, entry, case, dtype):
+    if dtype not in entry.dtypes:
+        pytest.skip("not a dtype of this op")
+    f = Differentiable(Call(entry, case, dtype))
+    cotangent = f.cotangent()
+    f.assert_gradients(mx.vjp(f.op, f.primals, [cotangent])[1], cotangent)
+
+
+@each_typical_case
+@pytest.mark.parametrize("outer", ["jvp of vjp", "vjp of vjp", "vjp of jvp"])
+def test_second_derivative(backend, entry, case, outer):
+    f = Differentiable(Call(entry, case))
+    cotangent, direction = f.cotangent(), f.direction()
+
+    def gradients(*primals):
+        return mx.vjp(f.op, primals, [cotangent])[1]
+
+    def tangent(*primals):
+        return mx.jvp(f.op, primals, direction)[1]
+
+    second = {
+        "jvp of vjp": lambda: mx.jvp(gradients, f.primals, direction),
+        "vjp of vjp": lambda: mx.vjp(gradients, f.primals, direction),
+        "vjp of jvp": lambda: mx.vjp(tangent, f.primals, [cotangent]),
+    }[outer]()[1]
+    f.assert_gradients(second, cotangent, direction, slack=10)
+
+
+def mapped_reference(function, arrays, in_axes):
+    size = next(a.shape[axis] for a, axis in zip(arrays, in_axes, strict=True) if axis is not None)
+    slices = (
+        [a if axis is None else a.take(i, axis) for a, axis in zip(arrays, in_axes, strict=True)]
+        for i in range(size)
+    )
+    return np.stack([function(*arguments) for arguments in slices])
+
+
+def choices_of_mapped_operands(count):
+    """Each alone, and all together."""
+    return {tuple(i == j for j in range(count)) for i in range(count)} | {(True,) * count}
+
+
+@each_typical_case
+@pytest.mark.parametrize("axis", [0, -1])
+def test_vmap(backend, entry, case, axis):
+    call = Call(entry, case)
+    batched = [mx.contiguous(mx.moveaxis(a, 0, axis)) for a in call.fresh_arrays(batch=(3,))]
+    for mapped in sorted(choices_of_mapped_operands(len(batched))):
+        arrays = [b if m else a for a, b, m in zip(call.arrays, batched, mapped, strict=True)]
+        in_axes = tuple(axis if m else None for m in mapped)
+        expected = mapped_reference(call.reference, list(map(to_numpy, arrays)), in_axes)
+        assert_close(mx.vmap(call.op, in_axes)(*arrays), expected)
+
+
+@each_typical_case
+def test_nested_vmap_over_different_operands(backend, entry, case):
+    call = Call(entry, case)
+    rest = len(call.arrays) - 1
+    arrays = [call.fresh_arrays(batch=(3, 2))[0], *call.fresh_arrays(batch=(2,))[1:]]
+    inner, outer = (0,) * (rest + 1), (0,) + (None,) * rest
+    expected = mapped_reference(
+        lambda *a: mapped_reference(call.reference, a, inner), list(map(to_numpy, arrays)), outer
+    )
+    assert_close(mx.vmap(mx.vmap(call.op, inner), outer)(*arrays), expected)
+
+
+@each_typical_case
+def test_grad_and_vmap_in_either_order(backend, entry, case):
+    f = Differentiable(Call(entry, case))
+    cotangent, count = f.cotangent(), len(f.primals)
+    batched = f.pick(f.call.fresh_arrays(batch=(2,)))
+
+    def gradients(*primals):
+        return mx.vjp(f.op, primals, [cotangent])[1]
+
+    for mapped in sorted(choices_of_mapped_operands(count)):
+        arrays = [b if m else a for a, b, m in zip(f.primals, batched, mapped, strict=True)]
+        in_axes = tuple(0 if m else None for m in mapped)
+        singles = [
+            gradients(*(a[i] if m else a for a, m in zip(arrays, mapped, strict=True)))
+            for i in range(2)
+        ]
+        inside = mx.vmap(gradients, in_axes)(*arrays)
+        outside = mx.vjp(mx.vmap(f.op, in_axes), arrays, [mx.stack([cotangent] * 2)])[1]
+        for j in range(count):
+            expected = np.stack([to_numpy(single[j]) for single in singles])
+            assert_close(inside[j], expected, slack=4)
+            assert_close(outside[j], expected if mapped[j] else expected.sum(0), slack=4)
+
+
+@each_typical_case
+def test_compile(backend, entry, case):
+    call = Call(entry, case)
+    compiled = mx.compile(call.op)
+    call.check(call.arrays, compiled)
+    call.check(call.fresh_arrays(), compiled)
+
+
+def resized_calls(entry, case):
+    yield Call(entry, case)
+    for shapes in case.resized:
+        operands = {
+            name: dataclasses.replace(operand, shape=shapes.get(name, operand.shape))
+            for name, operand in case.operands.items()
+        }
+        yield Call(entry, dataclasses.replace(case, operands=operands))
+
+
+@each_typical_case
+def test_shapeless_compile_from_any_first_shape(backend, entry, case):
+    calls = list(resized_calls(entry, case))
+    for first in range(len(calls)):
+        compiled = mx.compile(lambda *arrays: calls[0].op(*arrays), shapeless=True)
+        for call in itertools.chain(calls[first:], calls[:first]):
+            call.check(call.arrays, compiled)
+
+
+@each_typical_case
+def test_shapeless_compile_of_gradients_from_any_first_shape(backend, entry, case):
+    functions = [Differentiable(call) for call in resized_calls(entry, case)]
+
+    def gradients(cotangent, *arrays):
+        def op(*values):
+            return functions[0].call.op(*functions[0].merged(arrays, values))
+
+        return mx.vjp(op, functions[0].pick(arrays), [cotangent])[1]
+
+    for first in range(len(functions)):
+        compiled = mx.compile(lambda *arrays: gradients(*arrays), shapeless=True)
+        for f in itertools.chain(functions[first:], functions[:first]):
+            cotangent = f.cotangent()
+            f.assert_gradients(compiled(cotangent, *f.call.arrays), cotangent)

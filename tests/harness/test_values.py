@@ -1,0 +1,98 @@
+"""Every op against its float64 reference, on every back end."""
+
+import mlx.core as mx
+import numpy as np
+import pytest
+
+import mlx_kernels as mk
+from mlx_kernels.reference import to_numpy
+from tests.harness import views
+from tests.harness.call import Call
+from tests.harness.table import ENTRIES, each_entry, each_typical_case
+
+USUAL_DTYPES = (mx.float32, mx.bfloat16)
+
+
+def short(dtype):
+    return str(dtype).removeprefix("mlx.core.")
+
+
+def skip_float64_on_gpus(backend, dtype):
+    if dtype == mx.float64 and backend.runs_gpu_kernels:
+        pytest.skip("float64 is for the CPU")
+
+
+@pytest.mark.parametrize(
+    ("entry", "dtype"),
+    [pytest.param(e, dtype, id=f"{e.name}-{short(dtype)}") for e in ENTRIES for dtype in e.dtypes],
+)
+def test_dtype(backend, entry, dtype):
+    skip_float64_on_gpus(backend, dtype)
+    call = Call(entry, entry.typical[0], dtype)
+    call.check(call.arrays)
+
+
+@pytest.mark.parametrize(
+    ("entry", "case", "dtype"),
+    [
+        pytest.param(e, case, dtype, id=f"{e.name}-{case.name}-{short(dtype)}")
+        for e in ENTRIES
+        for case in (*e.typical, *e.regimes)
+        for dtype in case.dtypes or USUAL_DTYPES
+    ],
+)
+def test_case(backend, entry, case, dtype):
+    skip_float64_on_gpus(backend, dtype)
+    call = Call(entry, case, dtype)
+    call.check(call.arrays)
+
+
+@each_typical_case
+@pytest.mark.parametrize("view", views.VIEWS)
+def test_view(backend, entry, case, view):
+    call = Call(entry, case, mx.float16)
+    arrays = [views.apply(view, array) for array in call.arrays]
+    before = [to_numpy(array) for array in arrays]
+    call.check(arrays)
+    for array, values in zip(arrays, before, strict=True):
+        np.testing.assert_array_equal(to_numpy(array), values)
+
+
+@each_entry
+@pytest.mark.parametrize("seed", range(24))
+def test_random_case(backend, entry, seed):
+    rng = np.random.default_rng(seed)
+    dtypes = [d for d in entry.dtypes if mx.issubdtype(d, mx.inexact) and d != mx.float64]
+    call = Call(entry, entry.random_case(rng), dtypes[rng.integers(len(dtypes))])
+    layouts = [*views.VIEWS, *[mx.contiguous] * 3]
+    call.check([views.apply(layouts[rng.integers(len(layouts))], a) for a in call.arrays])
+
+
+@each_typical_case
+def test_same_bits_on_every_run_and_thread_count(backend, entry, case):
+    call = Call(entry, case)
+    # Enough work for several threads, where threads are what runs it.
+    arrays = call.fresh_arrays(batch=(2 if backend.runs_gpu_kernels else 256,))
+    results, original = [], mk.thread_count()
+    for count in (1, 3, original):
+        mk.set_thread_count(count)
+        results.append(to_numpy(mx.vmap(call.op)(*arrays)))
+    for result in results[1:]:
+        np.testing.assert_array_equal(result, results[0])
+
+
+@pytest.mark.parametrize(
+    ("entry", "refusal"),
+    [pytest.param(e, r, id=f"{e.name}-{r.message}") for e in ENTRIES for r in e.refusals],
+)
+def test_bad_arguments_raise_at_the_call(entry, refusal):
+    with pytest.raises(refusal.error, match=rf"^\[{entry.name}\] .*{refusal.message}"):
+        refusal.call()
+
+
+@each_entry
+@pytest.mark.skipif(not mx.is_available(mx.gpu), reason="needs a GPU")
+def test_float64_is_refused_on_the_gpu(entry):
+    call = Call(entry, entry.typical[0], mx.float64)
+    with pytest.raises(ValueError, match=r"stream=mx\.cpu"), mx.stream(mx.gpu):
+        call.op(*call.arrays)
