@@ -16,7 +16,7 @@ MK_INLINE void in_registers(const device typename C::In* in, const device typena
   tile.locate(position.group);
 
   Round<C, C::first_radix, C::second_radix * C::lanes> first;
-  first.start(position.index);
+  first.first_item = position.index;
   first.load(tile);
   tile.prefetch_ahead(position.index);
   first.mix_low_bits();
@@ -26,7 +26,7 @@ MK_INLINE void in_registers(const device typename C::In* in, const device typena
     first.store(tile);
   } else {
     Round<C, C::second_radix, C::lanes> second;
-    second.start(position.index);
+    second.first_item = position.index;
     MK_UNROLL
     for (int offset = 0; offset < C::width; offset += C::part) {
       if (offset > 0) barrier();

@@ -24,20 +24,12 @@ struct Round {
   float x[Count][Radix * C::width];
   uint first_item;
 
-  MK_INLINE void start(uint item) thread {
-    first_item = item;
-    MK_UNROLL
-    for (int n = 0; n < Count; n++) {
-      MK_UNROLL
-      for (int i = 0; i < Radix * C::width; i++) x[n][i] = 0.0f;
-    }
-  }
-
   MK_INLINE void load(const thread Tile<C>& tile) thread {
     MK_UNROLL
     for (int n = 0; n < Count; n++) {
       Place at = tile.place(vector(n));
-      if (!exists(n) || !at.inside) continue;
+      // A branch would make each item wait for the last. Items past the edge load the first.
+      if (!at.inside) at.in = at.signs = 0;
       MK_UNROLL
       for (int i = 0; i < Radix; i++) tile.load(at, i * axis_steps, x[n] + i * C::width);
     }
@@ -47,7 +39,7 @@ struct Round {
     MK_UNROLL
     for (int n = 0; n < Count; n++) {
       Place at = tile.place(vector(n));
-      if (!exists(n) || !at.inside) continue;
+      if (!at.inside) continue;
       MK_UNROLL
       for (int i = 0; i < Radix; i++) tile.store(at, i * axis_steps, x[n] + i * C::width);
     }
@@ -57,8 +49,8 @@ struct Round {
   MK_INLINE void write(threadgroup float* memory, int offset) const thread {
     MK_UNROLL
     for (int n = 0; n < Count; n++) {
-      if (!exists(n)) continue;
       threadgroup float* to = memory + slot(vector(n));
+      if (!exists(n)) continue;
       MK_UNROLL
       for (int i = 0; i < Radix; i++) {
         write_wide<C::part>(x[n] + i * C::width + offset, to + i * Stride * C::part);
@@ -69,8 +61,7 @@ struct Round {
   MK_INLINE void read(const threadgroup float* memory, int offset) thread {
     MK_UNROLL
     for (int n = 0; n < Count; n++) {
-      if (!exists(n)) continue;
-      const threadgroup float* from = memory + slot(vector(n));
+      const threadgroup float* from = memory + (exists(n) ? slot(vector(n)) : 0);
       MK_UNROLL
       for (int i = 0; i < Radix; i++) {
         read_wide<C::part>(from + i * Stride * C::part, x[n] + i * C::width + offset);
@@ -121,7 +112,8 @@ struct Round {
     } else {
       constexpr uint run = C::length / C::order * C::columns / C::width;
       uint line = vector / run;
-      return line % C::order * C::pitch + (line / C::order * run + vector % run) * C::part;
+      uint row = C::rows == 1 ? 0 : line / C::order;
+      return (line - row * C::order) * C::pitch + (row * run + vector % run) * C::part;
     }
   }
 };

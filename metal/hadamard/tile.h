@@ -39,18 +39,26 @@ struct Tile {
     first_column = tile % column_tiles * C::columns;
   }
 
+  // A vector past the tile's end is not inside.
   MK_INLINE Place place(uint vector) const thread {
     uint value = vector * C::width;
-    Index row = first_row + value / (C::length * C::columns);
+    Index row = first_row + (C::rows == 1 ? 0 : value / (C::length * C::columns));
     Index column = first_column + value % C::columns;
-    int64_t position = value / C::columns % C::length;
+    int64_t position = C::rows == 1 ? value / C::columns : value / C::columns % C::length;
     Place at;
-    at.inside = row < Index(params->header.rows) && column < Index(columns());
+    at.inside = value < values && row < Index(params->header.rows) && column < Index(columns());
     at.in = position * in_stride();
     at.signs = position * sign_stride();
     at.out = (int64_t(row) * C::length + position) * columns() + int64_t(column);
     walk<0, C::column_rank>(column, at);
     walk<C::column_rank, C::row_rank>(row, at);
+    if constexpr (C::columns == 1) {
+      // The tile is one run of the output, which takes far less arithmetic.
+      Index rows_left = min(Index(params->header.rows) - first_row, Index(C::rows));
+      at.inside = value < uint(rows_left) * C::length;
+      at.out = int64_t(first_row) * C::length + value;
+      if constexpr (C::in_dense) at.in = at.out;
+    }
     return at;
   }
 

@@ -10,6 +10,7 @@ using namespace metal;
 #define MK_CONST static constant constexpr
 #define MK_INLINE inline __attribute__((always_inline))
 #define MK_UNROLL _Pragma("clang loop unroll(full)")
+#define MK_NO_UNROLL _Pragma("clang loop unroll(disable)")
 
 #elif defined(__CUDACC_RTC__)
 
@@ -17,6 +18,7 @@ using namespace metal;
 #define MK_CONST static constexpr
 #define MK_INLINE inline __attribute__((always_inline))
 #define MK_UNROLL _Pragma("unroll")
+#define MK_NO_UNROLL _Pragma("unroll 1")
 
 // CUDA infers address spaces.
 #define device

@@ -20,6 +20,9 @@ struct SignProduct {
   uint row;
   uint column;
 
+  // Which of each 32 words this lane needs.
+  MK_INLINE uint word() const thread { return 4 * row + column / 2; }
+
   MK_INLINE void start(uint lane) thread {
     // The two elements of an 8 x 8 matrix that a lane holds, as MLX's own GEMM assumes.
     row = (lane / 4 & 4) + lane / 2 % 4;
@@ -32,7 +35,7 @@ struct SignProduct {
   }
 
   // Adds one step. Rows of B from `rows` on count as zero and are not read.
-  MK_INLINE void add(const device uint* bits, const threadgroup float* b, int pitch,
+  MK_INLINE void add(const thread uint* words, const threadgroup float* b, int pitch,
                      int rows) thread {
     MK_UNROLL
     for (int right = 0; right < 2; right++) {
@@ -46,9 +49,8 @@ struct SignProduct {
       }
       MK_UNROLL
       for (int i = 0; i < 2 * RowTiles; i++) {
-        uint word = bits[i / 8 * simd_lanes + 4 * row + column / 2];
-        word <<= i / 2 % 4 * 4 + i % 2 + 2 * right;
-        simdgroup_float8x8 signs = from_pair(unit(word << 16), unit(word));
+        uint bits = words[i / 8] << (i / 2 % 4 * 4 + i % 2 + 2 * right);
+        simdgroup_float8x8 signs = from_pair(unit(bits << 16), unit(bits));
         MK_UNROLL
         for (int j = 0; j < ColumnTiles; j++) {
           simdgroup_multiply_accumulate(sums[i][j], signs, values[j], sums[i][j]);
@@ -90,13 +92,17 @@ struct SignProduct {
   float sums[RowTiles][ColumnTiles][4];
   int lane;
 
+  MK_INLINE uint word() const { return lane; }
+
   MK_INLINE void start(uint lane_index) {
     lane = lane_index;
-    memset(sums, 0, sizeof(sums));
+    MK_UNROLL
+    for (int i = 0; i < RowTiles * ColumnTiles * 4; i++)
+      sums[i / 4 / ColumnTiles][i / 4 % ColumnTiles][i % 4] = 0.0f;
   }
 
   // Adds one step. Rows of B from `rows` on count as zero and are not read.
-  MK_INLINE void add(const uint* bits, const float* b, int pitch, int rows) {
+  MK_INLINE void add(const uint* words, const float* b, int pitch, int rows) {
     uint terms[ColumnTiles][2][Terms];
     MK_UNROLL
     for (int right = 0; right < 2; right++) {
@@ -111,10 +117,9 @@ struct SignProduct {
     }
     MK_UNROLL
     for (int i = 0; i < RowTiles; i++) {
-      uint word = bits[i / 4 * simd_lanes + lane];
       uint signs[4];
       MK_UNROLL
-      for (int q = 0; q < 4; q++) signs[q] = units(word << (i % 4 * 4 + q));
+      for (int q = 0; q < 4; q++) signs[q] = units(words[i / 4] << (i % 4 * 4 + q));
       MK_UNROLL
       for (int j = 0; j < ColumnTiles; j++) {
         // Tensor cores truncate their sums, which a float32 result would show over many steps.
@@ -161,7 +166,8 @@ struct SignProduct {
       low -= __uint_as_float(terms[t] << 16);
       high -= __uint_as_float(terms[t] & 0xffff0000u);
     }
-    terms[Terms - 1] = pack_pair<bfloat>(low, high);
+    terms[Terms - 1] = Terms == 1 ? __byte_perm(__float_as_uint(low), __float_as_uint(high), 0x7632)
+                                  : pack_pair<bfloat>(low, high);
   }
 
   static MK_INLINE void multiply(float* sum, const uint* a, uint b0, uint b1) {

@@ -48,7 +48,8 @@ MK_INLINE void sum(const device typename C::A* a, const device typename C::B* b,
       MK_UNROLL
       for (int i = 0; i < batch; i++) {
         Index next = term + i * helpers;
-        Offsets at = walk<Index, C::summed_rank>(params.dims + C::kept_rank, min(next, end - 1), first);
+        Offsets at =
+            walk<Index, C::summed_rank>(params.dims + C::kept_rank, min(next, end - 1), first);
         float value = C::product ? float(a[at.a]) * float(b[at.b]) : float(a[at.a]);
         partial += next < end ? value : 0.0f;
       }

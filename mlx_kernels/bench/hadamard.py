@@ -39,7 +39,12 @@ def jobs() -> Iterator[Job]:
 
 def quick_jobs() -> Iterator[Job]:
     size = 1 << (24 if on_gpu() else 21)
-    for n, dtype in [(128, mx.float16), (4096, mx.float32), (14336, mx.bfloat16), (576, mx.float32)]:
+    for n, dtype in [
+        (128, mx.float16),
+        (4096, mx.float32),
+        (14336, mx.bfloat16),
+        (576, mx.float32),
+    ]:
         yield _job("Hadamard", n, dtype, size)
 
 
@@ -69,7 +74,9 @@ def _interface_jobs(size: int) -> Iterator[Job]:
 
     def job(name: str, our_op: Op, stock_op: Op, **options: Any) -> Job:
         error = functools.partial(_error, **options)
-        return dataclasses.replace(base, name=name, ours=our_op, rivals={STOCK: stock_op}, error=error)
+        return dataclasses.replace(
+            base, name=name, ours=our_op, rivals={STOCK: stock_op}, error=error
+        )
 
     def wrapped(name: str, wrap: Callable[[Op], Op], **options: Any) -> Job:
         return job(name, wrap(ours), wrap(stock), **options)
@@ -80,7 +87,9 @@ def _interface_jobs(size: int) -> Iterator[Job]:
     yield wrapped("compiled", lambda op: mx.compile(lambda x: op(x)))
     yield wrapped("vjp", lambda op: lambda x: mx.vjp(op, [x], [x])[1][0], inverse=True)
     yield wrapped("vmap", mx.vmap)
-    yield job("signs", lambda x: ours(x, signs=signs), lambda x: stock(x * signs), signs=to_numpy(signs))
+    yield job(
+        "signs", lambda x: ours(x, signs=signs), lambda x: stock(x * signs), signs=to_numpy(signs)
+    )
     yield job("block_size=128", lambda x: ours(x, block_size=128), in_blocks, block_size=128)
     yield dataclasses.replace(
         job("axis=0", lambda x: ours(x, axis=0).T, lambda x: stock(x.T)),
@@ -88,7 +97,11 @@ def _interface_jobs(size: int) -> Iterator[Job]:
         error=lambda y, x: _error(y, x.T),
     )
     yield dataclasses.replace(
-        job("gradient of signs", _signs_gradient(lambda x, s: ours(x, signs=s), signs), _signs_gradient(lambda x, s: stock(x * s), signs)),
+        job(
+            "gradient of signs",
+            _signs_gradient(lambda x, s: ours(x, signs=s), signs),
+            _signs_gradient(lambda x, s: stock(x * s), signs),
+        ),
         error=_signs_gradient_error,
         slack=4,
     )
@@ -109,7 +122,9 @@ def _signs_gradient_error(gradient: mx.array, x: mx.array) -> float:
 def _error(y: mx.array, x: mx.array, **options: Any) -> float:
     """On the first, middle and last rows."""
     rows = mx.array(sorted({0, len(x) // 2, len(x) - 1}))
-    return relative_error(to_numpy(y[rows]), reference.hadamard_transform(to_numpy(x[rows]), **options))
+    return relative_error(
+        to_numpy(y[rows]), reference.hadamard_transform(to_numpy(x[rows]), **options)
+    )
 
 
 def _fht_cpu(x: mx.array) -> Callable[[], object]:

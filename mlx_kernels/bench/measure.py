@@ -122,7 +122,9 @@ def _plain_pass(traffic: int, count: int) -> Runner:
     def copy(parts: Sequence[object]) -> None:
         list(_pool(threads).map(np.copyto, targets, parts))
 
-    return _direct([functools.partial(copy, np.array_split(np.asarray(s), threads)) for s in sources])
+    return _direct(
+        [functools.partial(copy, np.array_split(np.asarray(s), threads)) for s in sources]
+    )
 
 
 @functools.cache

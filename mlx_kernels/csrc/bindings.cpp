@@ -13,12 +13,16 @@ namespace mk {
 mx::Stream stream_for(const char* op, nb::handle stream, const mx::array& input) {
   mx::StreamOrDevice choice;
   if (!stream.is_none() && !nb::try_cast(stream, choice)) {
-    throw nb::type_error((std::string("[") + op + "] stream must be a Stream, a Device or None, got " +
-                          nb::inst_name(stream).c_str() + ".").c_str());
+    throw nb::type_error((std::string("[") + op +
+                          "] stream must be a Stream, a Device or None, got " +
+                          nb::inst_name(stream).c_str() + ".")
+                             .c_str());
   }
   mx::Stream result = mx::to_stream(choice);
   if (input.dtype() == mx::float64 && result.device == mx::Device::gpu) {
-    throw std::invalid_argument(std::string("[") + op + "] The GPU has no float64. Pass stream=mx.cpu, or cast to float32.");
+    throw std::invalid_argument(
+        std::string("[") + op +
+        "] The GPU has no float64. Pass stream=mx.cpu, or cast to float32.");
   }
   return result;
 }

@@ -33,7 +33,8 @@ class PythonLauncher : public Launcher {
 
   Pipeline compile(const Launch& launch, mx::Stream stream) override {
     nb::gil_scoped_acquire gil;
-    return {nb::cast<int>(target.attr("compile")(launch)), [this, launch, stream](std::vector<mx::array>& arrays) {
+    return {nb::cast<int>(target.attr("compile")(launch)),
+            [this, launch, stream](std::vector<mx::array>& arrays) {
               allocate_created(launch.buffers, arrays);
               mx::synchronize(stream);
               std::vector<std::tuple<uintptr_t, int64_t, int64_t>> extents;
@@ -51,9 +52,13 @@ class PythonLauncher : public Launcher {
 void bind_test_seam(nb::module_ module) {
   nb::class_<GpuLimits>(module, "GpuLimits")
       .def(nb::init<int, int, int, int64_t>(), nb::arg("max_threads") = apple_limits.max_threads,
-           nb::arg("threadgroup_bytes") = apple_limits.threadgroup_bytes, nb::arg("cores") = apple_limits.cores,
+           nb::arg("threadgroup_bytes") = apple_limits.threadgroup_bytes,
+           nb::arg("cores") = apple_limits.cores,
            nb::arg("max_launch_work") = apple_limits.max_launch_work);
-  nb::enum_<Access>(module, "Access").value("read", Access::read).value("create", Access::create).value("update", Access::update);
+  nb::enum_<Access>(module, "Access")
+      .value("read", Access::read)
+      .value("create", Access::create)
+      .value("update", Access::update);
   nb::class_<Launch>(module, "Launch")
       .def_ro("function", &Launch::function)
       .def_ro("groups", &Launch::groups)
@@ -61,17 +66,23 @@ void bind_test_seam(nb::module_ module) {
       .def_ro("threadgroup_bytes", &Launch::threadgroup_bytes)
       .def_prop_ro("name", &kernel_name)
       .def_prop_ro("metal_source", &metal_source)
-      .def_prop_ro("params", [](const Launch& launch) { return nb::bytes(launch.params.data(), launch.params.size() * sizeof(uint32_t)); })
-      .def_prop_ro("access", [](const Launch& launch) {
-        std::vector<Access> access;
-        for (const Binding& binding : launch.buffers) access.push_back(binding.access);
-        return access;
-      })
+      .def_prop_ro("params",
+                   [](const Launch& launch) {
+                     return nb::bytes(launch.params.data(),
+                                      launch.params.size() * sizeof(uint32_t));
+                   })
+      .def_prop_ro("access",
+                   [](const Launch& launch) {
+                     std::vector<Access> access;
+                     for (const Binding& binding : launch.buffers) access.push_back(binding.access);
+                     return access;
+                   })
 #ifndef __APPLE__
-      .def("cubin", [](const Launch& launch, int capability) {
-        std::string cubin = compile_cubin(cuda_source(launch), capability);
-        return nb::bytes(cubin.data(), cubin.size());
-      })
+      .def("cubin",
+           [](const Launch& launch, int capability) {
+             std::string cubin = compile_cubin(cuda_source(launch), capability);
+             return nb::bytes(cubin.data(), cubin.size());
+           })
 #endif
       ;
   module.def(

@@ -33,7 +33,9 @@ class Operand:
         elif dtype == mx.bool_:
             values = values > 0 if self.density == 1 else np.ones(shape)
         elif not mx.issubdtype(dtype, mx.inexact):
-            values = np.round(20 * (abs(values) if mx.issubdtype(dtype, mx.unsignedinteger) else values))
+            values = np.round(
+                20 * (abs(values) if mx.issubdtype(dtype, mx.unsignedinteger) else values)
+            )
         if self.density < 1:
             values = values * (rng.random(shape) < self.density)
         exact = mx.complex64 if dtype == mx.complex64 else mx.float64

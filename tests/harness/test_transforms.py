@@ -46,7 +46,9 @@ class Differentiable:
             return self.call.reference(*self.merged(map(to_numpy, self.call.arrays), at))
         steps = [STEP * to_numpy(d) for d in directions[0]]
         ahead, behind = (
-            self.derivative(*directions[1:], at=[x + sign * s for x, s in zip(at, steps, strict=True)])
+            self.derivative(
+                *directions[1:], at=[x + sign * s for x, s in zip(at, steps, strict=True)]
+            )
             for sign in (1, -1)
         )
         return (ahead - behind) / (2 * STEP)

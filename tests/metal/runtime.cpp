@@ -76,8 +76,9 @@ void fiber_main() {
 }
 
 void start_fiber(unsigned index) {
-  static char* stacks = static_cast<char*>(mmap(nullptr, stack_bytes * max_threads, PROT_READ | PROT_WRITE,
-                                                MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
+  static char* stacks =
+      static_cast<char*>(mmap(nullptr, stack_bytes * max_threads, PROT_READ | PROT_WRITE,
+                              MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
   ucontext_t context;
   getcontext(&context);
   // Stacks that differ by a power of two would all share the same cache sets.
@@ -108,7 +109,8 @@ void multiply_accumulate(Fiber* group) {
     return reinterpret_cast<float*>(group[lane].value)[2 * matrix + column % 2];
   };
   float a[8][8], b[8][8];
-  for (int i = 0; i < 64; i++) a[i / 8][i % 8] = element(0, i / 8, i % 8), b[i / 8][i % 8] = element(1, i / 8, i % 8);
+  for (int i = 0; i < 64; i++)
+    a[i / 8][i % 8] = element(0, i / 8, i % 8), b[i / 8][i % 8] = element(1, i / 8, i % 8);
   for (int i = 0; i < 64; i++) {
     float sum = element(2, i / 8, i % 8);
     for (int k = 0; k < 8; k++) sum += a[i / 8][k] * b[k][i % 8];
@@ -138,7 +140,8 @@ void run_groups(unsigned groups, unsigned threads, unsigned seed) {
   // Static, since a failure jumps past their destructors.
   static std::vector<unsigned> group_order, simdgroup_order, lane_order;
   std::mt19937 random(seed);
-  auto shuffled = [&](std::vector<unsigned>& order, unsigned count) -> const std::vector<unsigned>& {
+  auto shuffled = [&](std::vector<unsigned>& order,
+                      unsigned count) -> const std::vector<unsigned>& {
     order.resize(count);
     std::iota(order.begin(), order.end(), 0);
     std::shuffle(order.begin(), order.end(), random);
@@ -166,7 +169,8 @@ uintptr_t msl_threadgroup_variable(int id, size_t bytes) {
   Variable& variable = variables[id];
   if (!variable.pages) {
     size_t page = getpagesize(), open = (bytes + page - 1) / page * page, guard = 64 * page;
-    char* pages = static_cast<char*>(mmap(nullptr, open + 2 * guard, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    char* pages = static_cast<char*>(
+        mmap(nullptr, open + 2 * guard, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
     mprotect(pages + guard, open, PROT_READ | PROT_WRITE);
     memset(pages + guard, 0xff, open);
     variable = {pages, pages + guard + (open - bytes) / 16 * 16, open + 2 * guard, bytes};
@@ -205,7 +209,8 @@ float __truncsfbf2(float value) {
 }
 
 // Returns what went wrong, or null.
-const char* msl_launch(Kernel entry, void* const* slots, unsigned groups, unsigned threads, unsigned seed) {
+const char* msl_launch(Kernel entry, void* const* slots, unsigned groups, unsigned threads,
+                       unsigned seed) {
   kernel = entry;
   buffers = slots;
   failure = nullptr;

@@ -10,12 +10,7 @@ from tests.toolchain import ZIG, run
 INCLUDE = Path(__file__).parent / "include"
 
 # Metal has no double, and its floating literals are float.
-_LANGUAGE = (
-    "-x clcpp -cl-std=clc++2021 -cl-no-stdinc -nostdinc -cl-single-precision-constant "
-    "-Xclang -cl-ext=-cl_khr_fp64,-__opencl_c_fp64 -fno-exceptions -fno-rtti "
-    "-Werror=c++20-extensions -Werror=c99-designator -Werror=vla -Werror=return-type "
-    "-fno-color-diagnostics -fno-spell-checking"
-).split()
+_LANGUAGE = ["-x", "clcpp", "-cl-std=clc++2021", "-cl-no-stdinc", "-nostdinc", "-cl-single-precision-constant", "-Xclang", "-cl-ext=-cl_khr_fp64,-__opencl_c_fp64", "-fno-exceptions", "-fno-rtti", "-Werror=c++20-extensions", "-Werror=c99-designator", "-Werror=vla", "-Werror=return-type", "-fno-color-diagnostics", "-fno-spell-checking"]
 
 _VARIABLE = re.compile(r"(?<=[;{}])(\s*)__msl_threadgroup\s+([\w:<>, ]+?)\s+(\w+)\s*(\[[^;]*\])?;")
 _ATTRIBUTES = re.compile(r"\[\[(.*?)\]\](?!\])", re.DOTALL)

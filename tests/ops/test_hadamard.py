@@ -44,7 +44,9 @@ def test_model_size(backend, n):
 @pytest.mark.parametrize("n", [1, 2, 12, 20, 28, 96, 1024, 2560, 3584])
 def test_equals_stock_mlx_where_that_has_the_size(n):
     x = normal(4, n)
-    assert_close(mk.hadamard_transform(x), to_numpy(mx.hadamard_transform(x)), slack=2)
+    assert_close(
+        mk.hadamard_transform(x), to_numpy(mx.hadamard_transform(x, stream=mx.cpu)), slack=2
+    )
 
 
 @pytest.mark.parametrize("n", [20, 3584, 11008])

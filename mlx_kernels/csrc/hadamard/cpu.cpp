@@ -14,11 +14,13 @@ constexpr int64_t small_tile = 1 << 11;
 constexpr int64_t large_tile = 1 << 17;
 
 int64_t tile_columns(const Pass& pass) {
-  int64_t wanted = std::clamp<int64_t>(power_below(large_tile / 4 / pass.length), widest_lanes, 256);
+  int64_t wanted =
+      std::clamp<int64_t>(power_below(large_tile / 4 / pass.length), widest_lanes, 256);
   return std::min(power_above(pass.column_count()), wanted);
 }
 
-void run_pass(const Pass& pass, const Factor& factor, const void* in, const void* signs, void* out) {
+void run_pass(const Pass& pass, const Factor& factor, const void* in, const void* signs,
+              void* out) {
   CpuPass job;
   job.columns = pass.column_count();
   job.rows = pass.row_count();
@@ -48,7 +50,8 @@ void run_pass(const Pass& pass, const Factor& factor, const void* in, const void
   job.signs_before = pass.signs_before;
   job.signs_after = pass.signs_after;
   job.in_is_dense = pass.in_is_dense();
-  job.rows_share_signs = std::ranges::all_of(pass.rows, [](Dim dim) { return dim.sign_stride == 0; });
+  job.rows_share_signs =
+      std::ranges::all_of(pass.rows, [](Dim dim) { return dim.sign_stride == 0; });
   job.scale = pass.scale;
 
   job.tile_columns = tile_columns(pass);
@@ -66,13 +69,15 @@ void run_pass(const Pass& pass, const Factor& factor, const void* in, const void
 
 }  // namespace
 
-void run_on_cpu(const Settings& settings, const Views& views, const void* const* inputs, void* output) {
+void run_on_cpu(const Settings& settings, const Views& views, const void* const* inputs,
+                void* output) {
   auto passes = make_passes(settings, views, [](const Pass& pass) {
     return pass.length * tile_columns(pass) <= large_tile;
   });
   // Later passes work in place. Half precision waits in float32 scratch, to be rounded once.
   std::optional<mx::allocator::Data> scratch;
-  if (passes[0].out != passes.back().out) scratch.emplace(mx::allocator::malloc(passes[0].size() * sizeof(float)));
+  if (passes[0].out != passes.back().out)
+    scratch.emplace(mx::allocator::malloc(passes[0].size() * sizeof(float)));
   const void* from = inputs[0];
   for (const Pass& pass : passes) {
     void* to = pass.out == passes.back().out ? output : scratch->buffer().raw_ptr();

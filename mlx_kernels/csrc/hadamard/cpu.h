@@ -4,6 +4,7 @@
 
 namespace mk::hadamard {
 
-void run_on_cpu(const Settings& settings, const Views& views, const void* const* inputs, void* output);
+void run_on_cpu(const Settings& settings, const Views& views, const void* const* inputs,
+                void* output);
 
 }  // namespace mk::hadamard

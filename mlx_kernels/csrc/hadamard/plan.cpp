@@ -2,27 +2,20 @@
 
 #include "hadamard/tiling.h"
 #include "runtime/arithmetic.h"
-#include "runtime/knob.h"
 
 namespace mk::hadamard {
 
 namespace {
 
 // Whether an operand's vectors are contiguous and aligned, so that each is one access.
-bool is_packed(const Pass& pass, int width, Element element, int misalignment,
-               int64_t axis_stride, int64_t Dim::* stride) {
+bool is_packed(const Pass& pass, int width, Element element, int misalignment, int64_t axis_stride,
+               int64_t Dim::* stride) {
   std::vector<int64_t> strides;
   for (const Dim& dim : pass.columns) strides.push_back(dim.*stride);
   strides.push_back(axis_stride);
   for (const Dim& dim : pass.rows) strides.push_back(dim.*stride);
   return strides[0] == 1 && misalignment % (width * info(element).bytes) == 0 &&
          std::all_of(strides.begin() + 1, strides.end(), [&](int64_t s) { return s % width == 0; });
-}
-
-// The bfloat16 pieces into which CUDA splits a value: enough to be exact, or far past the result.
-int split_terms(const Pass& pass) {
-  if (pass.in == Element::bf16 && !pass.signs_before) return 1;
-  return pass.out == Element::f32 ? 3 : 2;
 }
 
 // H_m in the form that metal/portable/sign_product.h describes, one row group after another.
@@ -32,9 +25,11 @@ std::vector<uint32_t> sign_bits(const Factor& factor, bool transposed, const Til
   for (int row = 0; row < factor.order(); row++) {
     int group = row / 16 / t.row_tiles, tile = row / 16 % t.row_tiles;
     for (int column = 0; column < factor.order(); column++) {
-      int word = (group * steps + column / 16) * step_words + tile / 4 * 32 + row % 8 * 4 + column % 8 / 2;
+      int word =
+          (group * steps + column / 16) * step_words + tile / 4 * 32 + row % 8 * 4 + column % 8 / 2;
       int shift = tile % 4 * 4 + row % 16 / 8 + column % 16 / 8 * 2;
-      words[word] |= uint32_t(factor.negative(row, column, transposed)) << (column % 2 * 16 + 15 - shift);
+      words[word] |= uint32_t(factor.negative(row, column, transposed))
+                     << (column % 2 * 16 + 15 - shift);
     }
   }
   return words;
@@ -54,8 +49,11 @@ Config configure(const Pass& pass, const Tiling& t) {
       .flag("transposed", pass.transposed && t.pitch == 0 && pass.order > 12)
       .flag("signs_before", pass.signs_before)
       .flag("signs_after", pass.signs_after)
-      .flag("in_packed", is_packed(pass, t.width, pass.in, pass.in_misalignment, pass.in_stride, &Dim::in_stride))
-      .flag("signs_packed", is_packed(pass, t.width, pass.sign, pass.sign_misalignment, pass.sign_stride, &Dim::sign_stride))
+      .flag("in_dense", pass.in_is_dense())
+      .flag("in_packed", is_packed(pass, t.width, pass.in, pass.in_misalignment, pass.in_stride,
+                                   &Dim::in_stride))
+      .flag("signs_packed", is_packed(pass, t.width, pass.sign, pass.sign_misalignment,
+                                      pass.sign_stride, &Dim::sign_stride))
       .flag("prefetch", t.prefetch)
       .number("rows", t.rows)
       .number("columns", t.columns)
@@ -66,7 +64,8 @@ Config configure(const Pass& pass, const Tiling& t) {
       .number("part", t.part)
       .number("pitch", t.pitch);
   if (t.pitch > 0) {
-    config.number("terms", split_terms(pass))
+    config.number("terms", t.terms)
+        .number("ahead", t.terms == 3 ? 1 : 2)
         .number("row_groups", t.row_groups)
         .number("row_tiles", t.row_tiles)
         .number("column_tiles", t.column_tiles)
@@ -83,7 +82,9 @@ void add_pass(Plan& plan, const Pass& pass, const Factor& factor, Binding from, 
   Launch launch{"hadamard/" + kernel + ".h", "hadamard::" + kernel, configure(pass, t)};
   launch.threads = t.threads;
   launch.threadgroup_bytes = t.bytes;
-  launch.params_type = "hadamard::Params<" + std::to_string(pass.columns.size() + pass.rows.size()) + ">";
+  launch.registers = t.registers;
+  launch.params_type =
+      "hadamard::Params<" + std::to_string(pass.columns.size() + pass.rows.size()) + ">";
   // Without signs the input fills their slot.
   bool has_signs = pass.signs_before || pass.signs_after;
   launch.buffers = {from, has_signs ? Binding{Source::input, 1, Access::read, pass.sign} : from};
@@ -96,7 +97,7 @@ void add_pass(Plan& plan, const Pass& pass, const Factor& factor, Binding from, 
   Header header{pass.row_count(), pass.column_count(), pass.in_stride, pass.sign_stride};
   header.column_tiles = ceil_div(header.columns, t.columns);
   header.scale = float(pass.scale);
-  header.prefetch_rows = limits.cores * t.rows * knob("AHEAD", 4) / 4;
+  header.prefetch_rows = limits.cores * 3 / 4 * t.rows;
   int64_t tiles = ceil_div(header.rows, t.rows) * header.column_tiles;
   int64_t tile_work = t.rows * pass.length * t.columns * (memory_work + pass.order);
   add_launches(plan, launch, tiles, tile_work, limits, [&](Launch& part, int64_t first_tile) {
@@ -110,14 +111,16 @@ void add_pass(Plan& plan, const Pass& pass, const Factor& factor, Binding from, 
 }  // namespace
 
 Plan plan(const Settings& settings, const Views& inputs, const GpuLimits& limits) {
-  auto passes = make_passes(settings, inputs, [&](const Pass& pass) { return choose_tiling(pass, limits).has_value(); });
+  auto passes = make_passes(
+      settings, inputs, [&](const Pass& pass) { return choose_tiling(pass, limits).has_value(); });
   Plan plan;
   Binding from = {Source::input, 0, Access::read, passes[0].in};
   for (const Pass& pass : passes) {
     // Later passes work in place. Half precision waits in float32 scratch, to be rounded once.
     Source target = pass.out == passes.back().out ? Source::output : Source::scratch;
     Binding to = {target, 0, target == from.source ? Access::update : Access::create, pass.out};
-    if (target == Source::scratch && plan.scratch.empty()) plan.scratch.push_back({pass.out, pass.size()});
+    if (target == Source::scratch && plan.scratch.empty())
+      plan.scratch.push_back({pass.out, pass.size()});
     add_pass(plan, pass, *settings.factor, from, to, limits);
     from = {target, 0, Access::read, pass.out};
   }

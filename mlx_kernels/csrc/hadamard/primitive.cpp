@@ -39,21 +39,26 @@ class Hadamard : public Op {
     if (inputs.size() > 1) {
       const mx::Shape& shape = inputs[1].shape();
       bool matches = shape.back() == extent;
-      for (size_t d = 0; d + 1 < shape.size(); d++) matches &= shape[d] == 1 || shape[d] == x.shape(d);
-      if (!matches) refuse("signs has shape ", shape, ", but the axis needs shape (", extent, ",).");
+      for (size_t d = 0; d + 1 < shape.size(); d++)
+        matches &= shape[d] == 1 || shape[d] == x.shape(d);
+      if (!matches)
+        refuse("signs has shape ", shape, ", but the axis needs shape (", extent, ",).");
     }
     return {x.shape()};
   }
 
-  std::vector<mx::array> jvp(const std::vector<mx::array>& primals, const std::vector<mx::array>& tangents,
+  std::vector<mx::array> jvp(const std::vector<mx::array>& primals,
+                             const std::vector<mx::array>& tangents,
                              const std::vector<int>& argnums) override {
     return {multilinear_jvp(primals, tangents, argnums, [&](auto inputs) {
       return transform(inputs[0], signs_of(inputs), settings_, stream());
     })};
   }
 
-  std::vector<mx::array> vjp(const std::vector<mx::array>& primals, const std::vector<mx::array>& cotangents,
-                             const std::vector<int>& argnums, const std::vector<mx::array>&) override {
+  std::vector<mx::array> vjp(const std::vector<mx::array>& primals,
+                             const std::vector<mx::array>& cotangents,
+                             const std::vector<int>& argnums,
+                             const std::vector<mx::array>&) override {
     Settings transposed = settings_;
     transposed.inverse = !settings_.inverse;
     const mx::array &x = primals[0], &cotangent = cotangents[0];
@@ -64,9 +69,11 @@ class Hadamard : public Op {
         continue;
       }
       // The signs multiply x on the way in, or the unsigned result on the way out.
-      mx::array moved = settings_.inverse ? transform(x, std::nullopt, settings_, stream())
-                                          : transform(cotangent, std::nullopt, transposed, stream());
-      mx::array sums = sum_products_to(moved, settings_.inverse ? cotangent : x, aligned(primals[1], x.ndim()), stream());
+      mx::array moved = settings_.inverse
+                            ? transform(x, std::nullopt, settings_, stream())
+                            : transform(cotangent, std::nullopt, transposed, stream());
+      mx::array sums = sum_products_to(moved, settings_.inverse ? cotangent : x,
+                                       aligned(primals[1], x.ndim()), stream());
       gradients.push_back(mx::squeeze(sums, spare_axes(primals[1], x.ndim()), stream()));
     }
     return gradients;
@@ -82,7 +89,8 @@ class Hadamard : public Op {
   }
 
   void describe(std::string& key) const override {
-    append(key, settings_.axis, settings_.length, settings_.blocked, settings_.scale, settings_.inverse);
+    append(key, settings_.axis, settings_.length, settings_.blocked, settings_.scale,
+           settings_.inverse);
   }
 
   std::optional<mx::Strides> output_strides(const Views& inputs) const override {

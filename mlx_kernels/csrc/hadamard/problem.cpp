@@ -9,7 +9,7 @@ namespace mk::hadamard {
 namespace {
 
 // A first pass of this length is fast everywhere. It grows only to save a pass.
-constexpr int64_t preferred_low_length = 4096;
+constexpr int64_t preferred_low_length = 8192;
 
 int64_t count(const Dims& dims) {
   int64_t product = 1;
@@ -158,7 +158,8 @@ std::vector<int> memory_order(const View& input) {
   auto placed = [&](int d) { return input.shape[d] > 1 && input.strides[d] != 0; };
   for (size_t i = 0; i < order.size(); i++) {
     for (size_t j = i + 1; j < order.size() && placed(order[i]); j++) {
-      if (placed(order[j]) && std::abs(input.strides[order[j]]) > std::abs(input.strides[order[i]])) {
+      if (placed(order[j]) &&
+          std::abs(input.strides[order[j]]) > std::abs(input.strides[order[i]])) {
         std::swap(order[i], order[j]);
       }
     }
@@ -174,7 +175,8 @@ std::vector<Pass> make_passes(const Settings& settings, const Views& inputs,
     if (rest.run() == 1) throw std::logic_error("[hadamard_transform] No tile fits this GPU.");
     int64_t low = std::min(rest.run() / (rest.order == 1 ? 2 : 1), preferred_low_length);
     while (!fits(low_part(rest, low))) low /= 2;
-    while (low < rest.run() && !fits(high_part(rest, low)) && fits(low_part(rest, 2 * low))) low *= 2;
+    while (low < rest.run() && !fits(high_part(rest, low)) && fits(low_part(rest, 2 * low)))
+      low *= 2;
     passes.push_back(low_part(rest, low));
     rest = high_part(rest, low);
   }

@@ -41,7 +41,7 @@ using Dims = mx::SmallVector<Dim>;
 
 // Transforms the middle axis of (rows, length, columns) into a dense array of that shape.
 struct Pass {
-  Dims rows;  // innermost first, at least one
+  Dims rows;     // innermost first, at least one
   Dims columns;  // innermost first, perhaps none
   int order;
   int64_t length;

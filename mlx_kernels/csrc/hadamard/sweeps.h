@@ -12,17 +12,20 @@ using hadamard::mix;
 // Half the registers hold values, and the rest hold what is computed from them.
 constexpr int max_radix = vector_registers / 2;
 
-// Asks for the next tile's input while this one is computed, a share in each step.
+// Asks for the next tile's input and output while this one is computed, evenly over its sweeps,
+// so that memory is never idle.
 struct Prefetcher {
-  const char* next;
-  const char* end;
+  const char *in, *out;
+  int64_t bytes;
+  int64_t bytes_per_vector;
+  int64_t asked, due;
 
-  template <int Bytes>
-  MK_INLINE void advance() {
-    if (next >= end) return;
-    MK_UNROLL
-    for (int i = 0; i < Bytes; i += 64) __builtin_prefetch(next + i, 0, 2);
-    next += Bytes;
+  MK_INLINE void advance(int vectors) {
+    due = least(due + vectors * bytes_per_vector, bytes);
+    for (; asked < due; asked += 64) {
+      __builtin_prefetch(in + asked, 0, 2);
+      __builtin_prefetch(out + asked, 0, 2);
+    }
   }
 };
 
@@ -42,7 +45,9 @@ MK_INLINE void mix_lanes(Vec<T>* x, int masks) {
 
 // The first sweep: converts, applies signs, and mixes lanes and Radix neighbouring vectors.
 template <int Radix, typename T, typename In>
-void open_sweep(const In* from, const T* signs, T* to, int64_t count, int lane_masks) {
+void open_sweep(const In* from, const T* signs, T* to, int64_t count, int lane_masks,
+                Prefetcher& prefetcher) {
+  Prefetcher ahead = prefetcher;
   for (int64_t at = 0; at < count; at += Radix * lanes<T>) {
     Vec<T> x[Radix];
     MK_UNROLL
@@ -51,11 +56,13 @@ void open_sweep(const In* from, const T* signs, T* to, int64_t count, int lane_m
       MK_UNROLL
       for (int i = 0; i < Radix; i++) x[i] *= load(signs + at + i * lanes<T>);
     }
+    ahead.advance(Radix);
     mix_lanes<T, Radix>(x, lane_masks);
     mix<Radix, false, 1>(x);
     MK_UNROLL
     for (int i = 0; i < Radix; i++) store(to + at + i * lanes<T>, x[i]);
   }
+  prefetcher = ahead;
 }
 
 template <typename T>
@@ -66,21 +73,23 @@ struct Finish {
 
 // Mixes Radix vectors that lie `stride` apart. The last sweep also scales, signs and rounds.
 template <int Radix, bool Transposed, bool Last, typename T, typename Out>
-void sweep(const T* from, Out* to, int64_t count, int64_t stride, Finish<T> finish, Prefetcher& prefetcher) {
+void sweep(const T* from, Out* to, int64_t count, int64_t stride, Finish<T> finish,
+           Prefetcher& prefetcher) {
   Prefetcher ahead = prefetcher;
   for (int64_t block = 0; block < count; block += Radix * stride) {
     for (int64_t at = block; at < block + stride; at += lanes<T>) {
       Vec<T> x[Radix];
       MK_UNROLL
       for (int i = 0; i < Radix; i++) x[i] = load(from + at + i * stride);
-      ahead.advance<Radix * lanes<T> * sizeof(Out)>();
+      ahead.advance(Radix);
       mix<Radix, Transposed, 1>(x);
       if (Last && finish.signs) {
         MK_UNROLL
         for (int i = 0; i < Radix; i++) x[i] *= load(finish.signs + at + i * stride);
       }
       MK_UNROLL
-      for (int i = 0; i < Radix; i++) store(to + at + i * stride, Last ? x[i] * finish.scale : x[i]);
+      for (int i = 0; i < Radix; i++)
+        store(to + at + i * stride, Last ? x[i] * finish.scale : x[i]);
     }
   }
   prefetcher = ahead;
@@ -88,7 +97,8 @@ void sweep(const T* from, Out* to, int64_t count, int64_t stride, Finish<T> fini
 
 // Applies a large H_m in place. `work` holds the table of signed sums and `order` more vectors.
 template <typename T>
-void table_sweep(T* values, int64_t count, int64_t stride, int order, const uint16_t* lookup, Vec<T>* work) {
+void table_sweep(T* values, int64_t count, int64_t stride, int order, const uint16_t* lookup,
+                 Vec<T>* work) {
   using hadamard::table_groups;
   Vec<T>* table = work;
   Vec<T>* partial = work + 16 * table_groups;
@@ -114,11 +124,14 @@ void table_sweep(T* values, int64_t count, int64_t stride, int order, const uint
             MK_UNROLL
             for (int i = 0; i < 4; i++) {
               size_t entry = lookup[(row + i) * groups + group];
-              y[i] += *reinterpret_cast<Vec<T>*>(reinterpret_cast<char*>(table) + entry * (vector_bytes / hadamard::lookup_unit));
+              y[i] += *reinterpret_cast<Vec<T>*>(reinterpret_cast<char*>(table) +
+                                                 entry * (vector_bytes / hadamard::lookup_unit));
             }
           }
           for (int i = 0; i < 4; i++) {
-            store(last == groups ? column + (row + i) * stride : reinterpret_cast<T*>(partial + row + i), y[i]);
+            store(last == groups ? column + (row + i) * stride
+                                 : reinterpret_cast<T*>(partial + row + i),
+                  y[i]);
           }
         }
       }

@@ -2,7 +2,6 @@
 
 #include "hadamard/mix.h"
 #include "runtime/arithmetic.h"
-#include "runtime/knob.h"
 
 namespace mk::hadamard {
 
@@ -11,6 +10,7 @@ namespace {
 constexpr int simd_lanes = 32;
 // Apple GPUs have 128 registers a thread. Half of them hold the tile.
 constexpr int max_thread_values = 64;
+constexpr int max_threads = 512;
 // Narrower tiles would use only part of each 32-byte piece of memory that they fetch.
 constexpr int min_columns = 8;
 
@@ -19,42 +19,61 @@ int vector_width(const Pass& pass) {
   return extent % 4 == 0 ? 4 : extent % 2 == 0 ? 2 : 1;
 }
 
+bool is_half(Element element) {
+  return info(element).bytes == 2;
+}
+
 std::optional<Tiling> in_registers(const Pass& pass, int columns, const GpuLimits& limits) {
+  constexpr int usual_threads = 128, usual_thread_values = 32;
   Tiling t{};
-  t.width = std::min<int>(vector_width(pass), power_below(knob("VALUES", max_thread_values) / pass.order));
+  t.width = std::min<int>(vector_width(pass), power_below(max_thread_values / pass.order));
   t.columns = std::min(columns, simd_lanes * t.width);
   int64_t vectors = pass.run() * t.columns / t.width;
   if (vectors > 1 << 16) return std::nullopt;
 
-  // Shuffles are slower than registers, but fewer lanes than this break up a 128-byte line.
-  int least_lanes = std::max(t.columns, knob("LINE", 128) / info(pass.out).bytes) / t.width;
-  int radix = knob("RADIX", 32) / t.width;
-  int64_t in_rounds = pass.order > 1 ? (vectors <= simd_lanes ? 1 : radix)
-                      : vectors <= simd_lanes * radix ? radix : radix * radix;
-  t.lanes = std::min<int64_t>({std::max<int64_t>(least_lanes, vectors / in_rounds), simd_lanes, vectors});
+  // Shuffles are slower than registers, so they get the fewest lanes that still store whole lines.
+  int least_lanes = std::max(t.columns / t.width, is_half(pass.out) ? 16 : 32 / t.width);
+  int radix = usual_thread_values / t.width;
+  int in_rounds = pass.order > 1 ? radix : vectors <= simd_lanes * radix ? radix : radix * radix;
+  bool one_round = pass.order > 1 && vectors <= simd_lanes;
+  t.lanes = one_round ? vectors
+                      : std::min<int64_t>({std::max<int64_t>(least_lanes, vectors / in_rounds),
+                                           simd_lanes, vectors});
   int rest = vectors / t.lanes;
   t.first_radix = pass.order > 1 ? pass.order : rest <= radix ? rest : 1 << (log2_of(rest) + 1) / 2;
   t.second_radix = pass.order * rest / t.first_radix;
 
-  int row_values = pass.length * t.columns;
-  int row_items = t.lanes * t.second_radix;
-  int threads = knob("THREADS", 128);
-  t.rows = std::max<int64_t>(power_below(threads / row_items), power_below(threads * knob("PER", 32) / row_values));
-  t.threads = std::clamp(row_items, threads, limits.max_threads);
+  int row_values = pass.length * t.columns, row_items = t.lanes * t.second_radix;
+  t.rows = std::max(power_below(usual_threads / row_items),
+                    power_below(usual_threads * usual_thread_values / row_values));
+  t.threads = std::clamp(row_items, usual_threads, std::min(limits.max_threads, max_threads));
   int values = t.rows * row_values;
-  for (int round : {t.first_radix, t.second_radix}) {
-    int item = round * t.width;
-    if (ceil_div(values / item, t.threads) * item > knob("VALUES", max_thread_values) * (pass.order > 1 ? 2 : 1) - (pass.order > 1 ? 48 : 0)) return std::nullopt;
+  for (int item : {t.first_radix * t.width, t.second_radix * t.width}) {
+    if (ceil_div(values / item, t.threads) * item > max_thread_values) return std::nullopt;
   }
 
-  t.part = std::min(t.width, knob("PART", 4));
+  t.part = t.width;
   if (t.second_radix > 1) {
-    while (t.part > 0 && values / t.width * t.part * 4 > limits.threadgroup_bytes) t.part /= 2;
+    t.part =
+        std::min<int>(t.width, std::bit_floor(limits.threadgroup_bytes / 4u / (values / t.width)));
     if (t.part == 0) return std::nullopt;
     t.bytes = values / t.width * t.part * 4;
   }
-  t.prefetch = values >= knob("PREFETCH", 20000);
+  // Half precision has twice the arithmetic for each byte, so it needs more groups on a core.
+  t.registers = is_half(pass.in) ? 84 : 128;
+  t.prefetch = is_half(pass.in) && values >= 10000;
   return t;
+}
+
+// The bfloat16 pieces into which CUDA splits a value: enough to be exact, or far past the result.
+int split_terms(const Pass& pass) {
+  if (pass.in == Element::bf16 && !pass.signs_before) return 1;
+  return pass.out == Element::f32 ? 3 : 2;
+}
+
+// Items for each thread in each of the fewest equal batches, with `most` at a time.
+int batch_size(int items, int threads, int most) {
+  return ceil_div(items, threads * ceil_div(items, threads * std::max(1, most)));
 }
 
 std::optional<Tiling> with_matrix(const Pass& pass, int columns, const GpuLimits& limits) {
@@ -69,7 +88,7 @@ std::optional<Tiling> with_matrix(const Pass& pass, int columns, const GpuLimits
   t.second_radix = row_line / t.width / t.lanes;
   if (t.second_radix * t.width > max_thread_values) return std::nullopt;
 
-  int wanted = std::min(knob("MTILE", 8192), limits.threadgroup_bytes / 8) / pass.order;
+  int wanted = std::min(8192, limits.threadgroup_bytes / 8) / pass.order;
   int line = std::clamp<int>(std::max<int64_t>(power_below(wanted), 32), row_line, most_line);
   t.rows = line / row_line;
   // Four more than a multiple of 32 puts the lines that a simdgroup reads in different banks.
@@ -77,18 +96,20 @@ std::optional<Tiling> with_matrix(const Pass& pass, int columns, const GpuLimits
   t.bytes = pass.order * t.pitch * 4;
 
   int tiles = ceil_div(pass.order, 16);
-  int most_simdgroups = std::min(limits.max_threads, 512) / simd_lanes;
-  t.row_groups = std::min<int>(ceil_div(tiles, knob("MT", 4)), most_simdgroups);
+  int most_simdgroups = std::min(limits.max_threads, max_threads) / simd_lanes;
+  t.row_groups = std::min<int>(ceil_div(tiles, 4), most_simdgroups);
   t.row_tiles = ceil_div(tiles, t.row_groups);
-  t.column_tiles = std::min<int>({4, line / 8, int(power_below(knob("ACC", 24) / t.row_tiles))});
-  int simdgroups = std::min(t.bytes > knob("BIG", 100) << 10 ? 16 : knob("WARPS", 8), most_simdgroups);
+  t.column_tiles = std::min<int>({4, line / 8, int(power_below(16 / t.row_tiles))});
+  int simdgroups = std::min(t.bytes > 200 << 10 ? 16 : 8, most_simdgroups);
   int chunks = std::min<int>(line / 8 / t.column_tiles, power_below(simdgroups / t.row_groups));
   t.threads = t.row_groups * chunks * simd_lanes;
 
   int vectors = pass.order * line / t.width;
-  t.load_count = ceil_div(vectors, t.threads * ceil_div(vectors, t.threads * knob("LOADS", 12)));
-  t.store_count = std::max(1, knob("STORES", 2) / t.second_radix);
-  t.prefetch = pass.order * line >= knob("PREFETCH", 20000);
+  t.load_count = batch_size(vectors, t.threads, is_half(pass.in) && !pass.signs_before ? 28 : 16);
+  t.store_count = batch_size(vectors / t.second_radix, t.threads, 6 / t.second_radix);
+  t.terms = split_terms(pass);
+  t.registers = t.row_tiles > 3 ? 128 : t.terms == 1 ? 84 : 100;
+  t.prefetch = is_half(pass.in) || pass.order * line >= 10000;
   return t;
 }
 
@@ -101,7 +122,7 @@ std::optional<Tiling> choose_tiling(const Pass& pass, const GpuLimits& limits) {
   while (widest > 32 && pass.length * widest > 8192) widest /= 2;
   for (int columns = widest; columns >= narrowest; columns /= 2) {
     // Short runs between the m lines are only coalesced by way of threadgroup memory.
-    bool long_runs = pass.run() * columns >= knob("RUN", 32);
+    bool long_runs = pass.run() * columns >= (pass.order == 12 ? 16 : 32);
     bool direct = pass.order == 1 || (is_small_order(pass.order) && long_runs);
     auto tiling = direct ? in_registers(pass, columns, limits) : std::nullopt;
     if (!tiling && pass.order > 1) tiling = with_matrix(pass, columns, limits);

@@ -14,12 +14,12 @@ struct Tiling {
   int lanes;          // neighbouring vectors that are mixed by shuffles
   int first_radix, second_radix;
   int part;  // values of each vector that threadgroup memory holds at once
-  int threads, bytes;
+  int threads, bytes, registers;
   bool prefetch;
 
   // For the matrix kernel alone. Without it, pitch is 0.
   int pitch;
-  int row_groups, row_tiles, column_tiles;
+  int row_groups, row_tiles, column_tiles, terms;
   int load_count, store_count;
 };
 

@@ -19,24 +19,26 @@ Isa selected_isa();
 // MK_DECLARE_VARIANTS(Type, name) declares the constant that each build defines as
 // MK_ISA::name, and selected_##name(), which returns the one in use.
 #if defined(__x86_64__)
-#define MK_DECLARE_VARIANTS(Type, name)                                                \
-  namespace baseline {                                                                 \
-  extern const Type name;                                                              \
-  }                                                                                    \
-  namespace avx2 {                                                                     \
-  extern const Type name;                                                              \
-  }                                                                                    \
-  namespace avx512 {                                                                   \
-  extern const Type name;                                                              \
-  }                                                                                    \
-  inline const Type& selected_##name() {                                               \
-    const Type* variants[] = {&baseline::name, &avx2::name, &avx512::name};            \
-    return *variants[int(selected_isa())];                                             \
+#define MK_DECLARE_VARIANTS(Type, name)                                     \
+  namespace baseline {                                                      \
+  extern const Type name;                                                   \
+  }                                                                         \
+  namespace avx2 {                                                          \
+  extern const Type name;                                                   \
+  }                                                                         \
+  namespace avx512 {                                                        \
+  extern const Type name;                                                   \
+  }                                                                         \
+  inline const Type& selected_##name() {                                    \
+    const Type* variants[] = {&baseline::name, &avx2::name, &avx512::name}; \
+    return *variants[int(selected_isa())];                                  \
   }
 #else
-#define MK_DECLARE_VARIANTS(Type, name) \
-  namespace baseline {                  \
-  extern const Type name;               \
-  }                                     \
-  inline const Type& selected_##name() { return baseline::name; }
+#define MK_DECLARE_VARIANTS(Type, name)  \
+  namespace baseline {                   \
+  extern const Type name;                \
+  }                                      \
+  inline const Type& selected_##name() { \
+    return baseline::name;               \
+  }
 #endif

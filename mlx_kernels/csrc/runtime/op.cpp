@@ -33,6 +33,15 @@ mx::array unallocated(const Scratch& scratch) {
   return mx::array(shape, dtype_of(scratch.element), nullptr, {});
 }
 
+// MLX's buffers need not start on a cache line, and then every vector store would straddle two.
+void allocate_aligned(mx::array& array) {
+  constexpr size_t line = 64;
+  if (array.nbytes() < 1 << 16) return array.set_data(mx::allocator::malloc(array.nbytes()));
+  mx::allocator::Data data = mx::allocator::malloc(array.nbytes() + line);
+  int64_t offset = -uintptr_t(data.buffer().raw_ptr()) % line;
+  array.set_data(std::move(data), array.size(), array.strides(), array.flags(), offset);
+}
+
 }  // namespace
 
 void override_launches(std::optional<GpuLimits> limits, Launcher* on_cpu) {
@@ -50,14 +59,17 @@ mx::array Op::batch_first(const mx::array& array, int axis) {
   return axis < 0 ? mx::expand_dims(array, 0, stream()) : mx::moveaxis(array, axis, 0, stream());
 }
 
-std::pair<std::vector<mx::array>, std::vector<int>> Op::vmap(const std::vector<mx::array>& inputs, const std::vector<int>& axes) {
+std::pair<std::vector<mx::array>, std::vector<int>> Op::vmap(const std::vector<mx::array>& inputs,
+                                                             const std::vector<int>& axes) {
   mx::array result = batched(inputs, axes);
   if (std::ranges::max(axes) >= 0) return {{result}, {0}};
   return {{mx::squeeze(result, 0, stream())}, {-1}};
 }
 
-mx::array Op::multilinear_jvp(const std::vector<mx::array>& primals, const std::vector<mx::array>& tangents,
-                            const std::vector<int>& argnums, const std::function<mx::array(std::vector<mx::array>)>& op) {
+mx::array Op::multilinear_jvp(const std::vector<mx::array>& primals,
+                              const std::vector<mx::array>& tangents,
+                              const std::vector<int>& argnums,
+                              const std::function<mx::array(std::vector<mx::array>)>& op) {
   std::optional<mx::array> total;
   for (size_t i = 0; i < argnums.size(); i++) {
     std::vector<mx::array> inputs = primals;
@@ -81,7 +93,7 @@ void Op::eval_gpu(const std::vector<mx::array>& inputs, mx::array& output) {
 
 void Op::eval_cpu(const std::vector<mx::array>& inputs, mx::array& output) {
   if (cpu_launcher) return launch(*cpu_launcher, inputs, output);
-  output.set_data(mx::allocator::malloc(output.nbytes()));
+  allocate_aligned(output);
   if (output.size() == 0) return;
   Views views(inputs.begin(), inputs.end());
   if (auto strides = output_strides(views)) set_strides(output, *strides);

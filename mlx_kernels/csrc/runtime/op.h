@@ -19,7 +19,8 @@ class Op : public mx::UnaryPrimitive {
   void eval_cpu(const std::vector<mx::array>& inputs, mx::array& output) final;
   void eval_gpu(const std::vector<mx::array>& inputs, mx::array& output) final;
   bool is_equivalent(const Primitive& other) const final;
-  std::pair<std::vector<mx::array>, std::vector<int>> vmap(const std::vector<mx::array>& inputs, const std::vector<int>& axes) final;
+  std::pair<std::vector<mx::array>, std::vector<int>> vmap(const std::vector<mx::array>& inputs,
+                                                           const std::vector<int>& axes) final;
 
  protected:
   // Runs later on the stream's thread, when the primitive may be gone: capture by value.
@@ -37,8 +38,9 @@ class Op : public mx::UnaryPrimitive {
   virtual mx::array batched(const std::vector<mx::array>& inputs, const std::vector<int>& axes) = 0;
 
   // The jvp of an op that is linear in each input by itself. `op` applies it to other inputs.
-  mx::array multilinear_jvp(const std::vector<mx::array>& primals, const std::vector<mx::array>& tangents,
-                            const std::vector<int>& argnums, const std::function<mx::array(std::vector<mx::array>)>& op);
+  mx::array multilinear_jvp(const std::vector<mx::array>& primals,
+                            const std::vector<mx::array>& tangents, const std::vector<int>& argnums,
+                            const std::function<mx::array(std::vector<mx::array>)>& op);
   // For vmap: moves the mapped axis to the front, or adds one of size 1 there.
   mx::array batch_first(const mx::array& array, int axis);
 

@@ -60,6 +60,8 @@ struct Launch {
   int64_t groups;
   int threads;
   int threadgroup_bytes;
+  // What a thread should get. Left to itself, CUDA saves registers by making loads wait.
+  int registers = 64;
   std::vector<Binding> buffers;
   std::string params_type;
   std::vector<uint32_t> params;
@@ -93,7 +95,8 @@ template <typename SetParams>
 void add_launches(Plan& plan, Launch launch, int64_t groups, int64_t work_per_group,
                   const GpuLimits& limits, SetParams set_params) {
   // MLX passes a CUDA grid as a 32-bit count of threads.
-  int64_t most = std::clamp<int64_t>(limits.max_launch_work / work_per_group, 1, (1 << 30) / launch.threads);
+  int64_t most =
+      std::clamp<int64_t>(limits.max_launch_work / work_per_group, 1, (1 << 30) / launch.threads);
   for (int64_t first = 0; first < groups; first += most) {
     launch.groups = std::min(most, groups - first);
     set_params(plan.launches.emplace_back(launch), first);

@@ -100,7 +100,8 @@ MK_INLINE Vec<float> load(const Half* from) {
   Vec<uint32_t> bits = widen(load_as<Bits16>(from));
   Vec<uint32_t> magnitude = (bits & 0x7fff) << 13;
   auto finite = Vec<uint32_t>(Vec<float>(magnitude) * 0x1p112f);
-  return Vec<float>((magnitude >= 0x0f800000 ? magnitude | 0x7f800000 : finite) | (bits >> 15 << 31));
+  return Vec<float>((magnitude >= 0x0f800000 ? magnitude | 0x7f800000 : finite) |
+                    (bits >> 15 << 31));
 #endif
 }
 
@@ -149,25 +150,38 @@ MK_INLINE void store(Half* to, Vec<float> value) {
   memcpy(to, &narrow, sizeof(narrow));
 }
 
-// Loads the first `count` lanes. The others are zero.
+// Loads the first `count` lanes, touching nothing past them. The others are zero.
 template <typename Stored>
 MK_INLINE auto load_part(const Stored* from, int count) {
-  Stored padded[lanes<Stored>] = {};
 #if defined(__AVX512F__)
-  _mm512_storeu_si512(padded, _mm512_maskz_loadu_epi8(_bzhi_u64(~0ull, count * sizeof(Stored)), from));
+  __mmask64 mask = _bzhi_u64(~0ull, count * sizeof(Stored));
+  if constexpr (sizeof(Stored) == 2) {
+    __m256i raw = _mm256_maskz_loadu_epi8(mask, from);
+    return load(reinterpret_cast<Stored*>(&raw));
+  } else {
+    return Vec<Stored>(_mm512_maskz_loadu_epi8(mask, from));
+  }
 #else
+  Stored padded[lanes<Stored>] = {};
   for (int i = 0; i < count; i++) padded[i] = from[i];
-#endif
   return load(padded);
+#endif
 }
 
 template <typename Stored, typename V>
 MK_INLINE void store_part(Stored* to, V value, int count) {
-  Stored padded[lanes<Stored>] = {};
-  store(padded, value);
 #if defined(__AVX512F__)
-  _mm512_mask_storeu_epi8(to, _bzhi_u64(~0ull, count * sizeof(Stored)), _mm512_loadu_si512(padded));
+  __mmask64 mask = _bzhi_u64(~0ull, count * sizeof(Stored));
+  if constexpr (sizeof(Stored) == 2) {
+    __m256i raw;
+    store(reinterpret_cast<Stored*>(&raw), value);
+    _mm256_mask_storeu_epi8(to, mask, raw);
+  } else {
+    _mm512_mask_storeu_epi8(to, mask, __m512i(value));
+  }
 #else
+  Stored padded[lanes<Stored>];
+  store(padded, value);
   for (int i = 0; i < count; i++) to[i] = padded[i];
 #endif
 }
@@ -177,14 +191,20 @@ template <typename V>
 MK_INLINE V multiply_add(V a, V b, V c) {
   [[maybe_unused]] constexpr bool single = std::is_same_v<V, Vec<float>>;
 #if defined(__AVX512F__)
-  if constexpr (single) return _mm512_fmadd_ps(a, b, c);
-  else return _mm512_fmadd_pd(a, b, c);
+  if constexpr (single)
+    return _mm512_fmadd_ps(a, b, c);
+  else
+    return _mm512_fmadd_pd(a, b, c);
 #elif defined(__AVX2__)
-  if constexpr (single) return _mm256_fmadd_ps(a, b, c);
-  else return _mm256_fmadd_pd(a, b, c);
+  if constexpr (single)
+    return _mm256_fmadd_ps(a, b, c);
+  else
+    return _mm256_fmadd_pd(a, b, c);
 #elif defined(__aarch64__)
-  if constexpr (single) return vfmaq_f32(c, a, b);
-  else return vfmaq_f64(c, a, b);
+  if constexpr (single)
+    return vfmaq_f32(c, a, b);
+  else
+    return vfmaq_f64(c, a, b);
 #else
   return a * b + c;
 #endif

@@ -53,7 +53,8 @@ std::string call(const Launch& launch) {
 
 std::string kernel_name(const Launch& launch) {
   std::string identity = launch.function + launch.params_type + config_struct(launch) +
-                         std::to_string(launch.threadgroup_bytes);
+                         std::to_string(launch.threadgroup_bytes) + "," +
+                         std::to_string(launch.registers);
   for (const Binding& binding : launch.buffers) {
     identity += {char(binding.access), char(binding.element)};
   }
@@ -75,8 +76,8 @@ std::string metal_source(const Launch& launch) {
       << "    uint group [[threadgroup_position_in_grid]],\n"
       << "    uint simdgroup [[simdgroup_index_in_threadgroup]],\n"
       << "    uint lane [[thread_index_in_simdgroup]]) {\n"
-      << "  threadgroup float4 memory[" << std::max<int64_t>(1, ceil_div(launch.threadgroup_bytes, 16))
-      << "];\n"
+      << "  threadgroup float4 memory["
+      << std::max<int64_t>(1, ceil_div(launch.threadgroup_bytes, 16)) << "];\n"
       << "  mk::Position position = {group, simdgroup * mk::simd_lanes + lane};\n"
       << call(launch);
   return out.str();
@@ -84,8 +85,9 @@ std::string metal_source(const Launch& launch) {
 
 std::string cuda_source(const Launch& launch) {
   std::ostringstream out, words;
+  int groups_per_core = std::max(1, 65536 / launch.threads / launch.registers);
   out << preamble(launch) << "extern \"C\" __global__ void __launch_bounds__(" << launch.threads
-      << ") " << kernel_name(launch) << "(\n";
+      << ", " << groups_per_core << ") " << kernel_name(launch) << "(\n";
   for (bool created : {false, true}) {
     for (size_t slot = 0; slot < launch.buffers.size(); slot++) {
       if ((launch.buffers[slot].access == Access::create) != created) continue;

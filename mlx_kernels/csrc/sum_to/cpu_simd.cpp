@@ -26,8 +26,10 @@ Offsets walk(const Dim* dims, int rank, int64_t index, Offsets at) {
 template <typename T>
 void add_products(const CpuSum& sum, Offsets at, const Dim& along, int count, double* totals) {
   T a[run_length], b[run_length];
-  with_real_type(sum.a_element, sum.a, [&](auto* data) { read_run(data + at.a, along.a_stride, count, a); });
-  with_real_type(sum.b_element, sum.b, [&](auto* data) { read_run(data + at.b, along.b_stride, count, b); });
+  with_real_type(sum.a_element, sum.a,
+                 [&](auto* data) { read_run(data + at.a, along.a_stride, count, a); });
+  with_real_type(sum.b_element, sum.b,
+                 [&](auto* data) { read_run(data + at.b, along.b_stride, count, b); });
   for (int i = 0; i < count; i++) totals[i] += a[i] * b[i];
 }
 
@@ -56,7 +58,8 @@ void sum_outputs(const CpuSum& sum, int64_t first, int count) {
       run = least<int64_t>(run_length, sum.summed[0].extent - term % sum.summed[0].extent);
       add(sum, walk(sum.summed, sum.summed_rank, term, start), sum.summed[0], run, partials);
     }
-    for (int j = 0; j < least<int64_t>(run_length, sum.summed[0].extent); j++) totals[i] += partials[j];
+    for (int j = 0; j < least<int64_t>(run_length, sum.summed[0].extent); j++)
+      totals[i] += partials[j];
   }
   (sum.out_element == Element::f64 ? write<double> : write<float>)(sum, first, count, totals);
 }

@@ -24,7 +24,8 @@ Plan plan(Problem problem, const GpuLimits& limits) {
     launch.config.type("A", a.element)
         .type("B", b.element)
         .type("Out", out.element)
-        .type("Index", std::max<int64_t>(header.terms, 1) * header.outputs < 1 << 30 ? Element::u32 : Element::u64)
+        .type("Index", std::max<int64_t>(header.terms, 1) * header.outputs < 1 << 30 ? Element::u32
+                                                                                     : Element::u64)
         .flag("product", first)
         .number("outputs", tile)
         .number("kept_rank", problem.kept.size())
@@ -32,14 +33,16 @@ Plan plan(Problem problem, const GpuLimits& limits) {
     launch.threads = threads;
     launch.threadgroup_bytes = threads * sizeof(float);
     launch.buffers = {a, b, out};
-    launch.params_type = "sum_to::Params<" + std::to_string(problem.kept.size() + problem.summed.size()) + ">";
+    launch.params_type =
+        "sum_to::Params<" + std::to_string(problem.kept.size() + problem.summed.size()) + ">";
     int64_t groups = shares * ceil_div(header.outputs, tile);
-    add_launches(plan, launch, groups, header.share * tile * memory_work, limits, [&](Launch& part, int64_t first_group) {
-      header.first_group = first_group;
-      part.add_params(header);
-      for (const Dim& dim : problem.kept) part.add_params(dim);
-      for (const Dim& dim : problem.summed) part.add_params(dim);
-    });
+    add_launches(plan, launch, groups, header.share * tile * memory_work, limits,
+                 [&](Launch& part, int64_t first_group) {
+                   header.first_group = first_group;
+                   part.add_params(header);
+                   for (const Dim& dim : problem.kept) part.add_params(dim);
+                   for (const Dim& dim : problem.summed) part.add_params(dim);
+                 });
     if (shares == 1) return plan;
 
     a = b = {out.source, out.index, Access::read, out.element};

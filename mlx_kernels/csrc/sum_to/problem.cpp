@@ -8,7 +8,8 @@ void extend(Dims& dims, Dim dim) {
   Dim& inner = dims.back();
   if (inner.extent == 1) {
     inner = dim;
-  } else if (dim.a_stride == inner.a_stride * inner.extent && dim.b_stride == inner.b_stride * inner.extent) {
+  } else if (dim.a_stride == inner.a_stride * inner.extent &&
+             dim.b_stride == inner.b_stride * inner.extent) {
     inner.extent *= dim.extent;
   } else {
     dims.push_back(dim);
@@ -18,7 +19,8 @@ void extend(Dims& dims, Dim dim) {
 }  // namespace
 
 bool Problem::across_outputs() const {
-  return summed[0].extent < 16 || (outputs > 1 && std::abs(kept[0].a_stride) < std::abs(summed[0].a_stride));
+  return summed[0].extent < 16 ||
+         (outputs > 1 && std::abs(kept[0].a_stride) < std::abs(summed[0].a_stride));
 }
 
 Problem make_problem(const View& a, const View& b, const mx::Shape& shape, Element out) {
@@ -29,7 +31,8 @@ Problem make_problem(const View& a, const View& b, const mx::Shape& shape, Eleme
   for (int d = int(shape.size()) - 1; d >= 0; d--) {
     if (a.shape[d] == 1) continue;
     bool kept = shape[d] == a.shape[d];
-    extend(kept ? problem.kept : problem.summed, {a.shape[d], a.strides[d] * parts, b.strides[d] * parts});
+    extend(kept ? problem.kept : problem.summed,
+           {a.shape[d], a.strides[d] * parts, b.strides[d] * parts});
     (kept ? problem.outputs : problem.terms) *= a.shape[d];
   }
   return problem;

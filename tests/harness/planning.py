@@ -1,0 +1,38 @@
+"""Shows the launches that a computation would take, with no GPU and without running them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import mlx.core as mx
+
+from mlx_kernels._ext import seam
+
+APPLE = seam.GpuLimits()
+H100 = seam.GpuLimits(
+    max_threads=1024, threadgroup_bytes=227 << 10, cores=132, max_launch_work=2**62
+)
+
+
+class _Recorder:
+    def __init__(self, max_threads: int) -> None:
+        self.max_threads = max_threads
+        self.launches: list[Any] = []
+
+    def compile(self, launch: Any) -> int:
+        return self.max_threads
+
+    def run(self, launch: Any, extents: object) -> None:
+        self.launches.append(launch)
+
+
+def planned(
+    compute: Callable[[], object], limits: object, pipeline_threads: int = 1024
+) -> list[Any]:
+    recorder = _Recorder(pipeline_threads)
+    seam.override(limits, recorder)
+    try:
+        with mx.stream(mx.cpu):
+            mx.eval(compute())
+    finally:
+        seam.override()
+    return recorder.launches

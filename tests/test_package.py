@@ -1,0 +1,81 @@
+"""Importing, the CPU settings, the self-check and the benchmark's command line."""
+
+import dataclasses
+import json
+import subprocess
+import sys
+
+import mlx.core as mx
+import pytest
+
+import mlx_kernels as mk
+from mlx_kernels import __main__ as self_check
+from mlx_kernels._requirements import MLX_VERSION
+from mlx_kernels.bench import hadamard, suite
+from tests.toolchain import ROOT
+
+
+def python(*arguments):
+    return subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(
+    ("setup", "advice"),
+    [
+        ("import sys; sys.modules['mlx.core'] = None", f'pip install "mlx[cpu]=={MLX_VERSION}"'),
+        (
+            "import mlx.core as mx; mx.__version__ = '0.1'",
+            f"needs MLX {MLX_VERSION}, but found 0.1",
+        ),
+        ("import mlx.core as mx; mx.array = int", "needs the MLX wheel from PyPI"),
+        ("import sys; sys.modules['mlx_kernels._ext'] = None", "pip install -e"),
+    ],
+)
+def test_import_error_says_what_to_install(setup, advice):
+    last_line = python("-c", f"{setup}; import mlx_kernels").stderr.splitlines()[-1]
+    assert last_line.startswith("ImportError") and advice in last_line
+
+
+def test_every_pin_of_mlx_is_the_same():
+    text = (ROOT / "pyproject.toml").read_text()
+    assert text.count('"mlx==') + text.count('"mlx[') == text.count(f"=={MLX_VERSION}")
+
+
+@pytest.mark.parametrize(
+    ("call", "error"),
+    [
+        (lambda: mk.set_thread_count(0), ValueError),
+        (lambda: mk.set_thread_count(2.0), TypeError),
+        (lambda: mk.set_simd("mmx"), ValueError),
+        (lambda: mk.set_simd(None), TypeError),
+    ],
+)
+def test_bad_cpu_settings_are_refused(call, error):
+    with pytest.raises(error, match=r"^\[set_"):
+        call()
+
+
+def test_self_check_passes():
+    result = python("-m", "mlx_kernels")
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert f"MLX: {MLX_VERSION}" in result.stdout and "match their float64" in result.stdout
+
+
+def test_self_check_fails_on_a_wrong_value(monkeypatch, capsys):
+    job = dataclasses.replace(next(hadamard.quick_jobs()), ours=lambda x: x + 1, rivals={})
+    monkeypatch.setattr(suite, "FAMILIES", {"hadamard": hadamard})
+    monkeypatch.setattr(hadamard, "quick_jobs", lambda: [job])
+    monkeypatch.setattr(sys, "argv", ["mlx_kernels"])
+    with mx.stream(mx.cpu):
+        assert self_check.main() == 1
+    assert "WRONG" in capsys.readouterr().out
+
+
+def test_benchmark_writes_json_and_a_plot(tmp_path):
+    figures, plot = tmp_path / "figures.json", tmp_path / "plot.png"
+    options = ["--only", "one row", "--rounds", 1, "--json", figures, "--plot", plot]
+    result = python("-m", "mlx_kernels.bench", "hadamard", *options)
+    assert result.returncode == 0, result.stderr
+    rows = json.loads(figures.read_text())["results"]
+    assert len(rows) == 3 and all(row["correct"] and row["microseconds"]["ours"] for row in rows)
+    assert plot.read_bytes().startswith(b"\x89PNG")
