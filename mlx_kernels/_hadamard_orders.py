@@ -34,7 +34,7 @@ def matrix_of_order(order: int) -> Matrix:
         return np.ones((1, 1), np.int8)
     if order in SLOANE_ORDERS:
         rows = np.array([_ext.hadamard_small_order_row(order, row) for row in range(order)])
-        return (1 - 2 * (rows[:, None] >> np.arange(order) & 1)).astype(np.int8)
+        return np.asarray(1 - 2 * (rows[:, None] >> np.arange(order) & 1), np.int8)
     construction = _paley_construction(order)
     assert construction is not None
     return construction(order).astype(np.int8)

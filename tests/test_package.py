@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 import subprocess
 import sys
 
@@ -79,3 +80,17 @@ def test_benchmark_writes_json_and_a_plot(tmp_path):
     rows = json.loads(figures.read_text())["results"]
     assert len(rows) == 3 and all(row["correct"] and row["microseconds"]["ours"] for row in rows)
     assert plot.read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+def test_example_runs(path):
+    result = python(path)
+    assert result.returncode == 0, result.stderr
+
+
+def test_readme_example_runs():
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    result = python(
+        "-c", f"{code}\nmx.eval([v for v in globals().values() if type(v) is mx.array])"
+    )
+    assert result.returncode == 0, result.stderr

@@ -59,8 +59,8 @@ MK_INLINE void signed_sums(const MK_THREAD T* x, MK_THREAD T* sums) {
 }
 
 // Which of the signed sums a quad of signs needs. It is subtracted if the quad's bit 0 is set.
-constexpr int signed_sum_index(int quad) {
-  return ((quad & 1) != 0 ? quad ^ 15 : quad) >> 1;
+constexpr int signed_sum_index(int signs) {
+  return ((signs & 1) != 0 ? signs ^ 15 : signs) >> 1;
 }
 
 // Multiplies x[0], x[Stride], ... by the matrix of order Radix: a power of two or a small order.
@@ -75,12 +75,12 @@ MK_INLINE void mix(MK_THREAD T* x) {
       signed_sums<Stride>(x + 4 * group * Stride, sums);
       MK_UNROLL
       for (int row = 0; row < Radix; row++) {
-        int quad = table.quads[row][group];
-        T sum = sums[signed_sum_index(quad)];
+        int signs = table.quads[row][group];
+        T sum = sums[signed_sum_index(signs)];
         if (group == 0) {
-          y[row] = (quad & 1) != 0 ? -sum : sum;
+          y[row] = (signs & 1) != 0 ? -sum : sum;
         } else {
-          y[row] = (quad & 1) != 0 ? y[row] - sum : y[row] + sum;
+          y[row] = (signs & 1) != 0 ? y[row] - sum : y[row] + sum;
         }
       }
     }

@@ -11,35 +11,46 @@ struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack {
   T values[N];
 };
 
+// Accesses go through a reference, which lets the simulator check their alignment.
 template <int N, typename T>
-MK_INLINE void load_wide(const device T* from, thread float* to) {
-  Pack<T, N> pack = *reinterpret_cast<const device Pack<T, N>*>(from);
+MK_INLINE Pack<T, N> load_pack(const device T* from) {
+  const device Pack<T, N>& pack = *reinterpret_cast<const device Pack<T, N>*>(from);
+  return pack;
+}
+
+template <int N, typename T>
+MK_INLINE void store_pack(Pack<T, N> values, device T* to) {
+  device Pack<T, N>& pack = *reinterpret_cast<device Pack<T, N>*>(to);
+  pack = values;
+}
+
+template <int N, typename T>
+MK_INLINE Pack<T, N> read_pack(const threadgroup T* from) {
+  const threadgroup Pack<T, N>& pack = *reinterpret_cast<const threadgroup Pack<T, N>*>(from);
+  return pack;
+}
+
+template <int N, typename T>
+MK_INLINE void write_pack(Pack<T, N> values, threadgroup T* to) {
+  threadgroup Pack<T, N>& pack = *reinterpret_cast<threadgroup Pack<T, N>*>(to);
+  pack = values;
+}
+
+template <int N, typename T>
+MK_INLINE void to_floats(Pack<T, N> pack, thread float* to) {
   MK_UNROLL
   for (int i = 0; i < N; i++) to[i] = float(pack.values[i]);
 }
 
 template <int N, typename T>
-MK_INLINE void store_wide(const thread float* from, device T* to) {
-  Pack<T, N> pack;
-  MK_UNROLL
-  for (int i = 0; i < N; i++) pack.values[i] = T(from[i]);
-  *reinterpret_cast<device Pack<T, N>*>(to) = pack;
-}
-
-template <int N>
-MK_INLINE void read_wide(const threadgroup float* from, thread float* to) {
-  Pack<float, N> pack = *reinterpret_cast<const threadgroup Pack<float, N>*>(from);
-  MK_UNROLL
-  for (int i = 0; i < N; i++) to[i] = pack.values[i];
-}
-
-template <int N>
-MK_INLINE void write_wide(const thread float* from, threadgroup float* to) {
-  Pack<float, N> pack;
-  MK_UNROLL
-  for (int i = 0; i < N; i++) pack.values[i] = from[i];
-  *reinterpret_cast<threadgroup Pack<float, N>*>(to) = pack;
-}
+struct Rounded {
+  static MK_INLINE Pack<T, N> from_floats(const thread float* from) {
+    Pack<T, N> pack;
+    MK_UNROLL
+    for (int i = 0; i < N; i++) pack.values[i] = T(from[i]);
+    return pack;
+  }
+};
 
 #if defined(__METAL_VERSION__)
 
@@ -74,41 +85,59 @@ MK_INLINE uint pack_pair<half>(float low, float high) {
 }
 
 template <int N, typename T>
-MK_INLINE void store_pairs(const float* from, T* to) {
-  if constexpr (N == 1) {
-    *to = T(*from);
-  } else {
-    Pack<uint, N / 2> pack;
-    MK_UNROLL
-    for (int i = 0; i < N / 2; i++) pack.values[i] = pack_pair<T>(from[2 * i], from[2 * i + 1]);
-    *reinterpret_cast<Pack<uint, N / 2>*>(to) = pack;
+struct RoundedInPairs {
+  static MK_INLINE Pack<T, N> from_floats(const float* from) {
+    if constexpr (N == 1) {
+      return {T(*from)};
+    } else {
+      Pack<uint, N / 2> pairs;
+      MK_UNROLL
+      for (int i = 0; i < N / 2; i++) pairs.values[i] = pack_pair<T>(from[2 * i], from[2 * i + 1]);
+      return as_type<Pack<T, N> >(pairs);
+    }
   }
-}
+};
 
 template <int N>
-MK_INLINE void store_wide(const float* from, bfloat* to) {
-  store_pairs<N>(from, to);
-}
+struct Rounded<N, bfloat> : RoundedInPairs<N, bfloat> {};
 
 template <int N>
-MK_INLINE void store_wide(const float* from, half* to) {
-  store_pairs<N>(from, to);
-}
+struct Rounded<N, half> : RoundedInPairs<N, half> {};
 
 template <int N>
-MK_INLINE void load_wide(const bfloat* from, float* to) {
+MK_INLINE void to_floats(Pack<bfloat, N> pack, float* to) {
   if constexpr (N == 1) {
-    *to = float(*from);
+    *to = float(pack.values[0]);
   } else {
-    auto pack = *reinterpret_cast<const Pack<uint, N / 2>*>(from);
+    auto pairs = as_type<Pack<uint, N / 2> >(pack);
     MK_UNROLL
     for (int i = 0; i < N / 2; i++) {
-      to[2 * i] = __uint_as_float(pack.values[i] << 16);
-      to[2 * i + 1] = __uint_as_float(pack.values[i] & 0xffff0000u);
+      to[2 * i] = __uint_as_float(pairs.values[i] << 16);
+      to[2 * i + 1] = __uint_as_float(pairs.values[i] & 0xffff0000u);
     }
   }
 }
 
 #endif
+
+template <int N, typename T>
+MK_INLINE void load_wide(const device T* from, thread float* to) {
+  to_floats(load_pack<N>(from), to);
+}
+
+template <int N, typename T>
+MK_INLINE void store_wide(const thread float* from, device T* to) {
+  store_pack(Rounded<N, T>::from_floats(from), to);
+}
+
+template <int N, typename T>
+MK_INLINE void read_wide(const threadgroup T* from, thread float* to) {
+  to_floats(read_pack<N>(from), to);
+}
+
+template <int N, typename T>
+MK_INLINE void write_wide(const thread float* from, threadgroup T* to) {
+  write_pack(Rounded<N, T>::from_floats(from), to);
+}
 
 }  // namespace mk

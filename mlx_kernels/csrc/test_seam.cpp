@@ -12,15 +12,18 @@ namespace mk {
 
 namespace {
 
-// The address and size of the bytes that an array covers, and where its first element is in them.
-std::tuple<uintptr_t, int64_t, int64_t> extent_of(const mx::array& array) {
-  if (array.size() == 0) return {0, 0, 0};
+// The address and size of the bytes that an array covers, and where its first element is: in
+// them, and in its buffer. A GPU's buffers are aligned, although the CPU's need not be.
+using Extent = std::tuple<uintptr_t, int64_t, int64_t, int64_t>;
+
+Extent extent_of(const mx::array& array) {
+  if (array.size() == 0) return {};
   int64_t low = 0, high = 0, itemsize = array.itemsize();
   for (size_t d = 0; d < array.ndim(); d++) {
     int64_t reach = (array.shape(d) - 1) * array.strides(d) * itemsize;
     (reach < 0 ? low : high) += reach;
   }
-  return {uintptr_t(array.data<char>() + low), high - low + itemsize, -low};
+  return {uintptr_t(array.data<char>() + low), high - low + itemsize, -low, array.offset()};
 }
 
 // Calls target.compile(launch), which returns the pipeline's thread limit, and
@@ -37,7 +40,7 @@ class PythonLauncher : public Launcher {
             [this, launch, stream](std::vector<mx::array>& arrays) {
               allocate_created(launch.buffers, arrays);
               mx::synchronize(stream);
-              std::vector<std::tuple<uintptr_t, int64_t, int64_t>> extents;
+              std::vector<Extent> extents;
               for (const mx::array& array : arrays) extents.push_back(extent_of(array));
               nb::gil_scoped_acquire gil;
               target.attr("run")(launch, extents);

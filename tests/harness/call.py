@@ -37,7 +37,8 @@ class Call:
 
 
 def assert_close(got: mx.array, expected: np.ndarray, slack: float = 1) -> None:
-    assert got.shape == expected.shape
+    assert got.shape == expected.shape, f"shape {got.shape}, not {expected.shape}"
     # A few values can each be off by a whole rounding, or cancel.
     slack *= 1 if expected.size >= 32 else 8
-    assert relative_error(to_numpy(got), expected) <= slack * TOLERANCE[got.dtype]
+    error = relative_error(to_numpy(got), expected)
+    assert error <= slack * TOLERANCE[got.dtype], f"relative error {error:.2e}"

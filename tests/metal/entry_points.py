@@ -24,7 +24,9 @@ INDICES = {
     "thread_index_in_simdgroup",
     "simdgroup_index_in_threadgroup",
 }
-_KNOWN = POSITIONS | INDICES | {"kernel", "buffer", "max_total_threads_per_threadgroup"}
+_KNOWN = (
+    POSITIONS | INDICES | {"kernel", "buffer", "threadgroup", "max_total_threads_per_threadgroup"}
+)
 _ID_TYPE = re.compile(r"unsigned (?:int|short)|__msl::vec<unsigned (?:int|short), ([23])>")
 
 

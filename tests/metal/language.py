@@ -70,6 +70,8 @@ def _node_problems(node: Node) -> Iterator[str]:
         converts = "<FloatingCast>" in node.text or "<IntegralToFloating>" in node.text
         if converts and node.type.endswith("__bf16"):
             yield "conversion to bfloat must be explicit"
+        if converts and node.type.endswith("half") and node.children[0].type.endswith("__bf16"):
+            yield "conversion from bfloat to half must be explicit"
 
 
 def _lacks_space(type_name: str) -> bool:

@@ -27,7 +27,7 @@ constexpr unsigned lanes = 32, max_threads = 1024;
 constexpr size_t stack_bytes = 256 << 10;
 constexpr int fences_threadgroup = 2;
 
-enum class Wait { nothing, shuffle, matrix, barrier, end };
+enum class Wait { shuffle, ballot, matrix, barrier, end };
 
 struct Fiber {
   jmp_buf context;
@@ -102,6 +102,12 @@ void shuffle(Fiber* group) {
   }
 }
 
+void ballot(Fiber* group) {
+  uint64_t votes = 0;
+  for (unsigned lane = 0; lane < lanes; lane++) votes |= group[lane].value << lane;
+  for (unsigned lane = 0; lane < lanes; lane++) group[lane].value = votes;
+}
+
 // Each lane points to two neighbouring elements of a, of b and of c.
 void multiply_accumulate(Fiber* group) {
   auto element = [&](int matrix, int row, int column) -> float& {
@@ -127,12 +133,13 @@ bool together(const Fiber* first, unsigned count) {
 void run_simdgroup(unsigned first, const std::vector<unsigned>& order) {
   for (Fiber* group = fibers + first;;) {
     for (unsigned lane : order) resume(first + lane);
-    bool in_simd = std::any_of(group, group + lanes, [](const Fiber& fiber) {
-      return fiber.wait == Wait::shuffle || fiber.wait == Wait::matrix;
-    });
+    bool in_simd = std::any_of(group, group + lanes,
+                               [](const Fiber& fiber) { return fiber.wait < Wait::barrier; });
     if (!in_simd) return;
     if (!together(group, lanes)) fail("a SIMD operation that not all lanes reach");
-    (group->wait == Wait::shuffle ? shuffle : multiply_accumulate)(group);
+    (group->wait == Wait::shuffle  ? shuffle
+     : group->wait == Wait::ballot ? ballot
+                                   : multiply_accumulate)(group);
   }
 }
 
@@ -187,6 +194,12 @@ uint64_t msl_shuffle(uint64_t bits, unsigned source_lane) {
   fibers[current].value = bits;
   fibers[current].source_lane = source_lane;
   wait_for(Wait::shuffle, __builtin_return_address(0));
+  return fibers[current].value;
+}
+
+unsigned msl_ballot(bool vote) {
+  fibers[current].value = vote;
+  wait_for(Wait::ballot, __builtin_return_address(0));
   return fibers[current].value;
 }
 

@@ -8,7 +8,7 @@ import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from mlx_kernels._ext import seam
 from tests.metal import entry_points, language
@@ -19,6 +19,7 @@ from tests.toolchain import ZIG, cached, run
 
 AVAILABLE = ZIG is not None and sys.platform == "linux" and platform.machine() == "x86_64"
 MAX_PARAMS_BYTES = 4096
+READ = seam.Access.read
 
 _HERE = Path(__file__).parent
 _TRAPS = "alignment,array-bounds,shift-exponent,signed-integer-overflow,integer-divide-by-zero"
@@ -31,8 +32,15 @@ _IDS = {
     "thread_index_in_simdgroup": "index % 32",
 }
 
-# The address and size of a buffer's bytes, and where in them its first element is.
-Extent = tuple[int, int, int]
+
+class Extent(NamedTuple):
+    """The bytes that an array covers. Its first element lies `first` bytes into them, and
+    `offset` bytes into its buffer."""
+
+    address: int
+    size: int
+    first: int
+    offset: int
 
 
 class Launch(Protocol):
@@ -57,24 +65,26 @@ class Simulator:
     def compile(self, launch: Launch) -> int:
         return min(self.max_threads, _load(launch.metal_source, launch.name)[1])
 
-    def run(self, launch: Launch, extents: Sequence[Extent]) -> None:
+    def run(self, launch: Launch, arrays: Sequence[tuple[int, ...]]) -> None:
         self.launches.append(launch)
         self._check_limits(launch)
-        # Slots that share memory must go on sharing it.
-        uses: dict[tuple[int, int], set[Any]] = {}
-        for (address, size, _), access in zip(extents, launch.access, strict=True):
-            uses.setdefault((address, size), set()).add(access)
-        copies = {key: GuardedBuffer(*key, self._random.random() < 0.75) for key in uses}
-        for (address, size), copy in copies.items():
-            if seam.Access.create not in uses[address, size]:
-                ctypes.memmove(copy.address, address, size)
-            if uses[address, size] == {seam.Access.read}:
+        extents = [Extent(*array) for array in arrays]
+        copies = [
+            GuardedBuffer(e.offset - e.first, e.size, self._random.random() < 0.75) for e in extents
+        ]
+        buffers = list(zip(copies, extents, launch.access, strict=True))
+        for copy, extent, access in buffers:
+            if access != seam.Access.create:
+                ctypes.memmove(copy.address, extent.address, extent.size)
+            if access == READ:
                 copy.make_read_only()
+            elif extents.count(extent) > 1:
+                raise SimulationError(f"{launch.name}: a buffer that is written has two slots")
         params = GuardedBuffer(0, len(launch.params), against_end=True)
         ctypes.memmove(params.address, launch.params, params.size)
         params.make_read_only()
 
-        slots = [copies[address, size].address + first for address, size, first in extents]
+        slots = [copy.address + extent.first for copy, extent, _ in buffers]
         failure = _runtime().msl_launch(
             _load(launch.metal_source, launch.name)[0],
             (ctypes.c_void_p * (len(slots) + 1))(*slots, params.address),
@@ -84,11 +94,11 @@ class Simulator:
         )
         if failure:
             raise SimulationError(f"{launch.name}: {failure.decode()}")
-        for (address, size), copy in copies.items():
+        for copy, extent, access in buffers:
             if not copy.margins_intact():
                 raise SimulationError(f"{launch.name}: write outside a buffer")
-            if uses[address, size] != {seam.Access.read}:
-                ctypes.memmove(address, copy.address, size)
+            if access != READ:
+                ctypes.memmove(extent.address, copy.address, extent.size)
 
     def _check_limits(self, launch: Launch) -> None:
         limits = {

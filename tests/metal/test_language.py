@@ -47,6 +47,8 @@ MISTAKES = {
     "standard library": (kernel(before="#include <cmath>"), "not found"),
     "keyword as a name": (kernel("int fragment = 0;"), "error"),
     "implicit bfloat": (kernel("bfloat x = out[i];"), "must be explicit"),
+    "bfloat to half": (kernel("half x = bfloat(out[i]);"), "must be explicit|cannot initialize"),
+    "shuffled bool": (kernel("simd_shuffle_xor(i > 0, 1);"), "deleted"),
     "shuffled bfloat": (kernel("simd_shuffle_xor(bfloat(out[i]), 1);"), "deleted"),
     "shuffled 64 bits": (kernel("simd_shuffle_xor(ulong(i), 1);"), "ambiguous"),
     "mixed min": (kernel("min(i, 1);"), "ambiguous"),
@@ -94,7 +96,7 @@ MLX_KERNELS = {
         ["hadamard_n<bfloat, 4096, 16, 4>", "hadamard_m<half, 128, 28, 4>"],
     ),
     "gemv_masked.h": (
-        "template <class I> I elem_to_loc(uint, constant int*, constant I*, int);",
+        "template <class I> I elem_to_loc(uint, const constant int*, const constant I*, int);",
         [
             "gemv_masked<float, bool, float, 2, 1, 2, 16, 4, 4, true>",
             "gemv_t_masked<half, nomask_t, bool, 1, 2, 8, 4, 4, 4, false>",

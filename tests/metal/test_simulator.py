@@ -62,7 +62,7 @@ def test_unchanged_kernel_passes():
     ],
 )
 def test_mistake_gives_a_wrong_value(old, new):
-    with pytest.raises(AssertionError, match="relative_error|nan"):
+    with pytest.raises(AssertionError, match="relative error"):
         check_transform(Planted(old, new))
 
 
@@ -74,6 +74,7 @@ def test_mistake_gives_a_wrong_value(old, new):
         (r"in \+ at.in", "in + 4096 + at.in", "outside a buffer"),
         (r"out \+ at.out", "(device float*)in + at.out", "read-only"),
         (r"out \+ at.out", "out + (at.out | 1)", "misaligned"),
+        (r"in \+ at.in", "in + (at.in | 1)", "misaligned"),
         (r"memory\[2048\]", "memory[2047]", "outside a buffer"),
         (r"barrier\(\);(\s+second)", r"if (position.index < 64) barrier();\1", "not all threads"),
         (r"first.mix_low_bits", r"if (position.index != 5) first.mix_low_bits", "not all lanes"),

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,7 +11,12 @@ from tests.toolchain import ZIG, run
 INCLUDE = Path(__file__).parent / "include"
 
 # Metal has no double, and its floating literals are float.
-_LANGUAGE = ["-x", "clcpp", "-cl-std=clc++2021", "-cl-no-stdinc", "-nostdinc", "-cl-single-precision-constant", "-Xclang", "-cl-ext=-cl_khr_fp64,-__opencl_c_fp64", "-fno-exceptions", "-fno-rtti", "-Werror=c++20-extensions", "-Werror=c99-designator", "-Werror=vla", "-Werror=return-type", "-fno-color-diagnostics", "-fno-spell-checking"]
+_LANGUAGE = shlex.split(
+    "-x clcpp -cl-std=clc++2021 -cl-no-stdinc -nostdinc -cl-single-precision-constant "
+    "-Xclang -cl-ext=-cl_khr_fp64,-__opencl_c_fp64 -fno-exceptions -fno-rtti "
+    "-Werror=c++20-extensions -Werror=c99-designator -Werror=vla -Werror=return-type "
+    "-Wno-duplicate-decl-specifier -fno-color-diagnostics -fno-spell-checking"
+)
 
 _VARIABLE = re.compile(r"(?<=[;{}])(\s*)__msl_threadgroup\s+([\w:<>, ]+?)\s+(\w+)\s*(\[[^;]*\])?;")
 _ATTRIBUTES = re.compile(r"\[\[(.*?)\]\](?!\])", re.DOTALL)
@@ -32,7 +38,7 @@ def translate(source: str, include: Sequence[Path] = ()) -> str:
 
 def _annotations(match: re.Match[str]) -> str:
     """Clang drops attributes that it does not know, but keeps annotations in its syntax tree."""
-    attributes = re.findall(r"\w+(?:\s*\((?:[^()]|\([^()]*\))*\))?", match[1])
+    attributes = re.findall(r"\w+(?:\s*\((?:[^()]|\([^()]*\))*\))?", match[1].replace("__msl_", ""))
     names = ("".join(attribute.split()).replace('"', "") for attribute in attributes)
     return " ".join(f'__attribute__((annotate("{name}")))' for name in names)
 

@@ -3,21 +3,15 @@
 import pytest
 
 from tests.platforms import cross, macos_link
-from tests.toolchain import ZIG, run
+from tests.toolchain import ZIG, ToolError, run
 
 # One process for both, since the first link builds zig's C++ library.
 pytestmark = [pytest.mark.skipif(not ZIG, reason="needs ziglang"), pytest.mark.xdist_group("link")]
 
 
-def foreign_symbols(module):
-    return {s for s in macos_link.unbound_symbols(module) if not s.startswith(("_Py", "__Py"))}
-
-
 def test_only_pythons_symbols_stay_unbound():
-    module = macos_link.build_extension()
-    assert b"dispatch_threadgroups" in module.read_bytes()
-    assert "_PyModuleDef_Init" in macos_link.unbound_symbols(module)
-    assert foreign_symbols(module) == set()
+    module = macos_link.build_extension().read_bytes()
+    assert b"dispatch_threadgroups" in module and b"@rpath/libmlx.dylib" in module
 
 
 def test_a_symbol_that_mlx_declares_but_does_not_export_is_caught(tmp_path):
@@ -27,15 +21,6 @@ def test_a_symbol_that_mlx_declares_but_does_not_export_is_caught(tmp_path):
         using namespace mlx::core;
         array planted(array a) { return contiguous_copy_gpu(a, default_stream(Device::gpu)); }
     """)
-    flags = ["-std=c++20", "-O2", "-DNDEBUG", "-shared", "-undefined", "dynamic_lookup"]
-    run(
-        *macos_link.COMPILER,
-        *flags,
-        f"-I{mlx}/include",
-        source,
-        mlx / "lib/libmlx.dylib",
-        "-o",
-        module,
-    )
-    (symbol,) = foreign_symbols(module)
-    assert "contiguous_copy_gpu" in symbol
+    flags = ["-std=c++20", "-O3", "-DNDEBUG", "-shared", f"-I{mlx}/include", "-o", module]
+    with pytest.raises(ToolError, match=r"undefined symbol: \w+contiguous_copy_gpu"):
+        run(*macos_link.COMPILER, *flags, source, mlx / "lib/libmlx.dylib")

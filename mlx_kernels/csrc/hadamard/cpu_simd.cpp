@@ -178,7 +178,8 @@ class Worker {
   // Steps 0 to `step`, depth first, so that the early ones find their values in the nearest cache.
   template <typename In>
   void butterflies(const In* from, int64_t first, int64_t count, int step) {
-    auto [radix, stride] = step_[step];
+    int radix = step_[step].radix;
+    int64_t stride = step_[step].stride;
     T* values = buffer_ + first;
     if (step == 0) {
       const T* signs = pass_.signs_before ? signs_ + first : nullptr;

@@ -87,12 +87,12 @@ void add_pass(Plan& plan, const Pass& pass, const Factor& factor, Binding from, 
       "hadamard::Params<" + std::to_string(pass.columns.size() + pass.rows.size()) + ">";
   // Without signs the input fills their slot.
   bool has_signs = pass.signs_before || pass.signs_after;
-  launch.buffers = {from, has_signs ? Binding{Source::input, 1, Access::read, pass.sign} : from};
+  launch.bind({from, has_signs ? Binding{Source::input, 1, Access::read, pass.sign} : from});
   if (t.pitch > 0) {
-    launch.buffers.push_back({Source::table, int(plan.tables.size()), Access::read, Element::u32});
+    launch.bind({{Source::table, int(plan.tables.size()), Access::read, Element::u32}});
     plan.tables.push_back(sign_bits(factor, pass.transposed, t));
   }
-  launch.buffers.push_back(to);
+  launch.bind({to});
 
   Header header{pass.row_count(), pass.column_count(), pass.in_stride, pass.sign_stride};
   header.column_tiles = ceil_div(header.columns, t.columns);

@@ -63,8 +63,24 @@ struct Launch {
   // What a thread should get. Left to itself, CUDA saves registers by making loads wait.
   int registers = 64;
   std::vector<Binding> buffers;
+  std::vector<int> arguments;  // which of the buffers the function gets, in its order
   std::string params_type;
   std::vector<uint32_t> params;
+
+  // Metal's buffers may not alias, so one that the function takes twice gets one slot.
+  void bind(const std::vector<Binding>& bindings) {
+    for (const Binding& binding : bindings) {
+      auto slot = std::find_if(buffers.begin(), buffers.end(), [&](const Binding& other) {
+        return other.source == binding.source && other.index == binding.index;
+      });
+      arguments.push_back(slot - buffers.begin());
+      if (slot == buffers.end()) {
+        buffers.push_back(binding);
+      } else if (binding.access != Access::read) {
+        slot->access = binding.access;
+      }
+    }
+  }
 
   template <typename Struct>
   void add_params(const Struct& value) {

@@ -43,9 +43,7 @@ std::string buffer_argument(const Launch& launch, size_t slot) {
 
 std::string call(const Launch& launch) {
   std::string text = "  mk::" + launch.function + "<Config>(";
-  for (size_t slot = 0; slot < launch.buffers.size(); slot++) {
-    text += "buffer" + std::to_string(slot) + ", ";
-  }
+  for (int slot : launch.arguments) text += "buffer" + std::to_string(slot) + ", ";
   return text + "params,\n      reinterpret_cast<threadgroup float*>(memory), position);\n}\n";
 }
 
@@ -58,6 +56,7 @@ std::string kernel_name(const Launch& launch) {
   for (const Binding& binding : launch.buffers) {
     identity += {char(binding.access), char(binding.element)};
   }
+  identity.append(launch.arguments.begin(), launch.arguments.end());
   std::ostringstream name;
   name << "mk_" << launch.function.substr(launch.function.rfind(':') + 1) << "_" << std::hex
        << std::hash<std::string>{}(identity);

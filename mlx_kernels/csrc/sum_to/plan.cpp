@@ -32,7 +32,7 @@ Plan plan(Problem problem, const GpuLimits& limits) {
         .number("summed_rank", problem.summed.size());
     launch.threads = threads;
     launch.threadgroup_bytes = threads * sizeof(float);
-    launch.buffers = {a, b, out};
+    launch.bind({a, b, out});
     launch.params_type =
         "sum_to::Params<" + std::to_string(problem.kept.size() + problem.summed.size()) + ">";
     int64_t groups = shares * ceil_div(header.outputs, tile);

@@ -1,0 +1,63 @@
+"""Runs the op tests on the NEON kernels, under qemu-user: python -m tests.platforms.neon.
+
+For Debian 12 on x86-64, after: apt-get install g++-aarch64-linux-gnu qemu-user mmdebstrap
+Further arguments go to pytest.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from mlx_kernels._requirements import MLX_VERSION
+from tests.platforms import cross
+from tests.toolchain import CACHE, ROOT, cached, run
+
+PYTHON = "3.11"
+PACKAGES = f"python{PYTHON},libpython{PYTHON}-dev,libstdc++6,libgomp1"
+WHEELS = [f"mlx=={MLX_VERSION}", f"mlx-cpu=={MLX_VERSION}", "numpy", "pytest", "pytest-xdist"]
+WHEELS += ["pluggy", "iniconfig", "packaging", "pygments", "execnet"]
+
+
+def unpack_debian(folder: Path) -> None:
+    options = ["--variant=extract", "--architectures=arm64", f"--include={PACKAGES}"]
+    sources = [Path("/etc/apt/sources.list"), *Path("/etc/apt/sources.list.d").glob("debian*")]
+    run("mmdebstrap", *options, "bookworm", folder, *filter(Path.exists, sources))
+
+
+def main() -> int:
+    system = cached("arm64", PACKAGES, unpack_debian)
+    platforms = [f"manylinux_2_{minor}_aarch64" for minor in (35, 28, 27)]
+    site = cross.unpacked_wheels(platforms, PYTHON, *WHEELS)
+    folder = CACHE / "neon-build"
+    cross.build(
+        folder,
+        site / "mlx",
+        {
+            "CMAKE_SYSTEM_NAME": "Linux",
+            "CMAKE_SYSTEM_PROCESSOR": "aarch64",
+            "CMAKE_CXX_COMPILER": "aarch64-linux-gnu-g++",
+            "CMAKE_CXX_FLAGS": f"-idirafter {system}/usr/include",
+            "Python_INCLUDE_DIR": system / f"usr/include/python{PYTHON}",
+        },
+    )
+    package = folder / "site/mlx_kernels"
+    shutil.copytree(
+        ROOT / "mlx_kernels",
+        package,
+        ignore=shutil.ignore_patterns("*.so", "csrc"),
+        dirs_exist_ok=True,
+    )
+    shutil.copy(next(folder.glob("_ext*.so")), package / "_ext.so")
+
+    # -P keeps the checkout's own mlx_kernels, built for this machine, from coming first.
+    python = ["qemu-aarch64", "-L", system, system / f"usr/bin/python{PYTHON}", "-P"]
+    tests = ["tests/harness", "tests/ops", "--backend=neon", "--import-mode=append", *sys.argv[1:]]
+    path = os.pathsep.join(map(str, [package.parent, site]))
+    environment = os.environ | {"PYTHONPATH": path}
+    return subprocess.run([*python, "-m", "pytest", *tests], cwd=ROOT, env=environment).returncode
+
+
+if __name__ == "__main__":
+    sys.exit(main())
