@@ -6,10 +6,13 @@ from mlx_kernels import _requirements  # noqa: F401
 # isort: split
 from mlx_kernels.cpu import set_simd, set_thread_count, simd, simd_variants, thread_count
 from mlx_kernels.hadamard import hadamard_matrix, hadamard_transform
+from mlx_kernels.matmul import block_masked_mm, masked_gemv
 
 __all__ = [
+    "block_masked_mm",
     "hadamard_matrix",
     "hadamard_transform",
+    "masked_gemv",
     "set_simd",
     "set_thread_count",
     "simd",

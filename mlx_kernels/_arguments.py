@@ -40,3 +40,13 @@ def axis_from_end(op: str, axis: object, ndim: int) -> int:
             f"Use {-ndim} to {ndim - 1}."
         )
     return index - ndim if index >= 0 else index
+
+
+def check_not_narrowed(op: str, name: str, factor: mx.array, operand: mx.array) -> None:
+    """A real factor is used in the operand's working precision, which must hold it."""
+    dtype = factor.dtype
+    if dtype == mx.complex64 or (dtype == mx.float64 and operand.dtype != mx.float64):
+        raise ValueError(
+            f"[{op}] {name} of dtype {dtype} would be narrowed for an input of dtype "
+            f"{operand.dtype}. Cast it to float32."
+        )

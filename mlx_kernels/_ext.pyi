@@ -25,3 +25,27 @@ def hadamard_transform(
     stream: object,
     /,
 ) -> mx.array: ...
+def block_masked_mm(
+    a: mx.array,
+    b: mx.array,
+    block: int,
+    mask_out: mx.array | None,
+    mask_lhs: mx.array | None,
+    mask_rhs: mx.array | None,
+    fill: float,
+    stream: object,
+    /,
+) -> mx.array: ...
+def masked_gemv(
+    mat: mx.array,
+    vec: mx.array,
+    rows: int,
+    columns: int,
+    mask_out: mx.array | None,
+    mask_mat: mx.array | None,
+    mask_vec: mx.array | None,
+    thresholds: mx.array | None,
+    threshold: float,
+    stream: object,
+    /,
+) -> mx.array: ...

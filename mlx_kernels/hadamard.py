@@ -6,7 +6,15 @@ import math
 import mlx.core as mx
 
 from mlx_kernels import _ext
-from mlx_kernels._arguments import Stream, axis_from_end, check_array, integer, real, wrong_kind
+from mlx_kernels._arguments import (
+    Stream,
+    axis_from_end,
+    check_array,
+    check_not_narrowed,
+    integer,
+    real,
+    wrong_kind,
+)
 from mlx_kernels._hadamard_orders import MAX_ORDER, matrix_of_order, order_for
 
 MAX_LENGTH = 1 << 26
@@ -121,8 +129,4 @@ def _check_signs(signs: mx.array, a: mx.array, extent: int) -> None:
         raise ValueError(
             f"[{_OP}] signs has shape {signs.shape}, but the axis needs shape ({extent},)."
         )
-    if signs.dtype == mx.complex64 or (signs.dtype == mx.float64 and a.dtype != mx.float64):
-        raise ValueError(
-            f"[{_OP}] signs of dtype {signs.dtype} would be narrowed for an input of dtype "
-            f"{a.dtype}. Cast them to float32."
-        )
+    check_not_narrowed(_OP, "signs", signs, a)

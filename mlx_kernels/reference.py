@@ -61,3 +61,53 @@ def hadamard_transform(
     if signs is not None and inverse:
         x = x * signs
     return np.moveaxis(x, -1, axis)
+
+
+def block_masked_mm(
+    a: Array,
+    b: Array,
+    block_size: int = 64,
+    mask_out: Array | None = None,
+    mask_lhs: Array | None = None,
+    mask_rhs: Array | None = None,
+    *,
+    fill: float = 0.0,
+) -> Array:
+    blocks = (block_size, block_size)
+    left = _masked(np.atleast_2d(a), mask_lhs, blocks)
+    right = _masked(b[:, None] if b.ndim == 1 else b, mask_rhs, blocks)
+    result = _masked(left @ right, mask_out, blocks, fill)
+    return result.squeeze(tuple(axis for axis, x in ((-2, a), (-1, b)) if x.ndim == 1))
+
+
+def masked_gemv(
+    mat: Array,
+    vec: Array,
+    block_size: int | tuple[int, int] = 64,
+    mask_out: Array | None = None,
+    mask_mat: Array | None = None,
+    mask_vec: Array | None = None,
+    *,
+    threshold: float | Array | None = None,
+) -> Array:
+    rows, columns = np.broadcast_to(block_size, 2)
+    if threshold is not None:
+        vec = np.where(abs(vec) <= threshold, 0, vec)
+
+    def as_column(x: Array, mask: Array | None, block: int) -> Array:
+        return _masked(x, None if mask is None else np.asarray(mask)[..., None], (block, 1))
+
+    product = _masked(np.atleast_2d(mat), mask_mat, (rows, columns)) @ as_column(
+        vec[..., None], mask_vec, columns
+    )
+    return as_column(product, mask_out, rows).squeeze((-2, -1) if mat.ndim == 1 else -1)
+
+
+def _masked(x: Array, mask: Array | None, blocks: tuple[int, int], fill: float = 0.0) -> Array:
+    if mask is None:
+        return x
+    scales = np.atleast_2d(mask)
+    for axis, block in zip((-2, -1), blocks, strict=True):
+        if scales.shape[axis] != 1:
+            scales = scales.take(np.arange(x.shape[axis]) // block, axis)
+    return np.where(scales != 0, np.where(scales != 0, x, 0) * scales, fill)

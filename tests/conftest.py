@@ -1,6 +1,11 @@
+import os
+
 import pytest
 
 from tests.harness import backends
+
+# float32 products are compared at full precision.
+os.environ["MLX_ENABLE_TF32"] = "0"
 
 
 def pytest_addoption(parser):

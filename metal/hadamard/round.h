@@ -11,10 +11,6 @@
 namespace mk {
 namespace hadamard {
 
-constexpr int ceil_div(int a, int b) {
-  return (a + b - 1) / b;
-}
-
 template <typename C, int Radix, int Stride,
           int Count = ceil_div(Tile<C>::vectors / Radix, C::threads)>
 struct Round {

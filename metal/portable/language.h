@@ -74,3 +74,11 @@ struct bfloat {
 #define MK_UNROLL _Pragma("GCC unroll 64")
 
 #endif
+
+namespace mk {
+
+constexpr int64_t ceil_div(int64_t a, int64_t b) {
+  return (a + b - 1) / b;
+}
+
+}  // namespace mk

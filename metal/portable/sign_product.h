@@ -6,6 +6,7 @@
 // (lower half + 2 * right half) of tile t has them in bits 15 - s and 31 - s, with s = 4 t + q.
 #pragma once
 
+#include "portable/fragment.h"
 #include "portable/threads.h"
 #include "portable/wide.h"
 
@@ -24,9 +25,8 @@ struct SignProduct {
   MK_INLINE uint word() const thread { return 4 * row + column / 2; }
 
   MK_INLINE void start(uint lane) thread {
-    // The two elements of an 8 x 8 matrix that a lane holds, as MLX's own GEMM assumes.
-    row = (lane / 4 & 4) + lane / 2 % 4;
-    column = (lane / 4 & 2) * 2 + lane % 2 * 2;
+    row = fragment_row(lane);
+    column = fragment_column(lane);
     MK_UNROLL
     for (int i = 0; i < 2 * RowTiles; i++) {
       MK_UNROLL
@@ -74,13 +74,6 @@ struct SignProduct {
   static MK_INLINE float unit(uint sign) {
     return as_type<float>((sign & 0x80000000u) | 0x3f800000u);
   }
-
-  static MK_INLINE simdgroup_float8x8 from_pair(float first, float second) {
-    simdgroup_float8x8 result;
-    result.thread_elements()[0] = first;
-    result.thread_elements()[1] = second;
-    return result;
-  }
 };
 
 #else
@@ -126,7 +119,8 @@ struct SignProduct {
         float step[4] = {};
         MK_UNROLL
         for (int t = Terms - 1; t >= 0; t--) {
-          multiply(Terms == 3 ? step : sums[i][j], signs, terms[j][0][t], terms[j][1][t]);
+          multiply_fragments(bfloat(), Terms == 3 ? step : sums[i][j], signs, terms[j][0][t],
+                             terms[j][1][t]);
         }
         if constexpr (Terms == 3) {
           MK_UNROLL
@@ -168,13 +162,6 @@ struct SignProduct {
     }
     terms[Terms - 1] = Terms == 1 ? __byte_perm(__float_as_uint(low), __float_as_uint(high), 0x7632)
                                   : pack_pair<bfloat>(low, high);
-  }
-
-  static MK_INLINE void multiply(float* sum, const uint* a, uint b0, uint b1) {
-    asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
-        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-        : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
-        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
   }
 };
 

@@ -24,6 +24,11 @@ MK_INLINE float shuffle_xor(float value, int mask) {
   return simd_shuffle_xor(value, ushort(mask));
 }
 
+// Bit i is lane i's vote.
+MK_INLINE uint ballot(bool vote) {
+  return uint(static_cast<simd_vote::vote_t>(simd_ballot(vote)));
+}
+
 #else
 
 MK_INLINE void barrier() {
@@ -32,6 +37,18 @@ MK_INLINE void barrier() {
 
 MK_INLINE float shuffle_xor(float value, int mask) {
   return __shfl_xor_sync(~0u, value, mask);
+}
+
+MK_INLINE uint ballot(bool vote) {
+  return __ballot_sync(~0u, vote);
+}
+
+MK_INLINE uint popcount(uint bits) {
+  return __popc(bits);
+}
+
+MK_INLINE uint ctz(uint bits) {
+  return __clz(__brev(bits));
 }
 
 #endif

@@ -11,6 +11,12 @@ struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack {
   T values[N];
 };
 
+template <int N, typename T>
+MK_INLINE Pack<T, N> zero_pack() {
+  Pack<T, N> pack = {};
+  return pack;
+}
+
 // Accesses go through a reference, which lets the simulator check their alignment.
 template <int N, typename T>
 MK_INLINE Pack<T, N> load_pack(const device T* from) {
@@ -54,11 +60,33 @@ struct Rounded {
 
 #if defined(__METAL_VERSION__)
 
+// Zeros if the address must not be read.
+template <int N, typename T>
+MK_INLINE Pack<T, N> load_pack_if(bool present, const device T* from) {
+  return present ? load_pack<N>(from) : zero_pack<N, T>();
+}
+
 // Metal has no such hint.
 template <typename T>
 MK_INLINE void prefetch(const device T*) {}
 
 #else
+
+// For data that is read once. It takes no branch, and no room in the first-level cache.
+template <int N, typename T>
+MK_INLINE Pack<T, N> load_pack_if(bool present, const T* from) {
+  if constexpr (sizeof(T) * N == 16) {
+    Pack<uint, 4> words = {};
+    uint* w = words.values;
+    asm("{ .reg .pred p; setp.ne.u32 p, %5, 0;"
+        "  @p ld.global.nc.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4]; }"
+        : "+r"(w[0]), "+r"(w[1]), "+r"(w[2]), "+r"(w[3])
+        : "l"(from), "r"(uint(present)));
+    return as_type<Pack<T, N> >(words);
+  } else {
+    return present ? load_pack<N>(from) : zero_pack<N, T>();
+  }
+}
 
 // Asks for the 128-byte line to be brought into the second-level cache.
 template <typename T>

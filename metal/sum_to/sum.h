@@ -7,19 +7,16 @@
 namespace mk {
 namespace sum_to {
 
-struct Offsets {
-  int64_t a;
-  int64_t b;
-};
-
 template <typename Index, int Rank>
-MK_INLINE Offsets walk(constant Dim* dims, Index index, Offsets at) {
+MK_INLINE Place walk(constant Dim* dims, Index index, Place at) {
   MK_UNROLL
   for (int d = 0; d < Rank; d++) {
     int64_t coordinate = int64_t(d + 1 < Rank ? index % Index(dims[d].extent) : index);
     index /= Index(dims[d].extent);
     at.a += coordinate * dims[d].a_stride;
     at.b += coordinate * dims[d].b_stride;
+    at.row += uint(coordinate) * dims[d].row_step;
+    at.column += uint(coordinate) * dims[d].column_step;
   }
   return at;
 }
@@ -41,17 +38,20 @@ MK_INLINE void sum(const device typename C::A* a, const device typename C::B* b,
 
   float total = 0.0f;
   if (output < outputs) {
-    Offsets first = walk<Index, C::kept_rank>(params.dims, output, Offsets{0, 0});
+    Place first = walk<Index, C::kept_rank>(params.dims, output, Place{0, 0, 0, 0});
     Index term = share * Index(params.header.share) + position.index / C::outputs;
     for (; term < end; term += batch * helpers) {
       float partial = 0.0f;
       MK_UNROLL
       for (int i = 0; i < batch; i++) {
         Index next = term + i * helpers;
-        Offsets at =
+        Place at =
             walk<Index, C::summed_rank>(params.dims + C::kept_rank, min(next, end - 1), first);
+        bool inside =
+            !C::blocked || (at.row < params.header.rows && at.column < params.header.columns);
+        if (!inside) at = first;
         float value = C::product ? float(a[at.a]) * float(b[at.b]) : float(a[at.a]);
-        partial += next < end ? value : 0.0f;
+        partial += next < end && inside ? value : 0.0f;
       }
       total += partial;
     }

@@ -10,7 +10,7 @@ Op = Callable[..., mx.array]
 # Converts the inputs for another library, and returns its call.
 Peer = Callable[..., Callable[[], object]]
 
-OURS, STOCK, FLOOR = "ours", "stock MLX", "floor"
+OURS, STOCK, DENSE, FLOOR = "ours", "stock MLX", "mx.matmul", "floor"
 
 
 @dataclass(frozen=True)

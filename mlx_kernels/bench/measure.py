@@ -20,8 +20,6 @@ SECONDS_PER_TURN = 0.03
 # Inputs take turns until this much has passed through the caches.
 ROTATION_BYTES = 128 << 20
 MAX_INPUT_SETS = 32
-# Idle OpenMP threads spin for a while, and would slow the next contender down.
-CPU_PAUSE_SECONDS = 0.01
 
 # Makes that many calls, and returns when they are done.
 Runner = Callable[[int], object]
@@ -50,7 +48,7 @@ def measure(job: Job, rounds: int) -> Result:
     seconds: dict[str, list[float]] = {name: [] for name in runners}
     for _, (name, runner) in itertools.product(range(rounds), runners.items()):
         if not on_gpu():
-            time.sleep(CPU_PAUSE_SECONDS)
+            _wait_for_idle_threads()
         seconds[name].append(_time(runner, calls[name]))
     medians = {name: statistics.median(times) * 1e6 for name, times in seconds.items()}
     return Result(job.group, job.name, medians, error, correct, first_call, memory_ratio)
@@ -71,6 +69,15 @@ def _calls_that_fit(output_bytes: int) -> int:
     info = mx.device_info()
     memory = int(info.get("total_memory", info.get("memory_size", 0))) if on_gpu() else 1 << 30
     return max(1, min(CALLS_PER_EVAL, memory // 4 // output_bytes))
+
+
+def _wait_for_idle_threads() -> None:
+    """A library's threads spin for a while after its call, and would slow the next one down."""
+    for _ in range(50):
+        before = time.process_time()
+        time.sleep(0.01)
+        if time.process_time() - before < 0.002:
+            return
 
 
 def _time(runner: Runner, calls: int) -> float:
@@ -105,6 +112,11 @@ def _direct(calls: Sequence[Callable[[], object]]) -> Runner:
     def run(count: int) -> None:
         for call in itertools.islice(turns, count):
             call()
+        if on_gpu():
+            # The only peer on a GPU.
+            import torch
+
+            torch.cuda.synchronize()
 
     return run
 

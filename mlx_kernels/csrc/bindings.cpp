@@ -38,5 +38,6 @@ NB_MODULE(_ext, module) {
   module.def("simd", &mk::isa_name);
   module.def("set_simd", &mk::select_isa);
   mk::bind_hadamard(module);
+  mk::bind_masked(module);
   mk::bind_test_seam(module.def_submodule("seam"));
 }

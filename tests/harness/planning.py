@@ -9,7 +9,11 @@ from mlx_kernels._ext import seam
 
 APPLE = seam.GpuLimits()
 H100 = seam.GpuLimits(
-    max_threads=1024, threadgroup_bytes=227 << 10, cores=132, max_launch_work=2**62
+    max_threads=1024,
+    threadgroup_bytes=227 << 10,
+    cores=132,
+    max_launch_work=2**62,
+    background_products=True,
 )
 
 

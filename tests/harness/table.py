@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.ops import hadamard
+from tests.ops import hadamard, masked
 
-ENTRIES = [hadamard.ENTRY]
+ENTRIES = [hadamard.ENTRY, masked.MM_ENTRY, masked.GEMV_ENTRY]
 
 each_entry = pytest.mark.parametrize("entry", ENTRIES, ids=lambda entry: entry.name)
 

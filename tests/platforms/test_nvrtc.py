@@ -6,7 +6,9 @@ import sys
 import mlx.core as mx
 import pytest
 
+from mlx_kernels._ext import seam
 from tests.harness.call import Call
+from tests.harness.differentiable import Differentiable
 from tests.harness.planning import H100, planned
 from tests.harness.table import each_typical_case
 from tests.toolchain import package_path
@@ -28,8 +30,9 @@ def nvrtc():
     ("capability", "dtype"), [(90, mx.bfloat16), (80, mx.float16), (120, mx.float32)], ids=str
 )
 def test_forward_and_backward_kernels_compile(entry, case, capability, dtype):
-    call = Call(entry, case, dtype)
-    launches = planned(lambda: mx.vjp(call.op, call.arrays, [call.op(*call.arrays)]), H100)
+    f = Differentiable(Call(entry, case, dtype))
+    limits = H100 if capability == 90 else seam.GpuLimits(1024, 99 << 10)
+    launches = planned(lambda: mx.vjp(f.op, f.primals, [f.op(*f.primals)]), limits)
     assert launches
     for launch in {launch.name: launch for launch in launches}.values():
         assert launch.name.encode() in launch.cubin(capability)

@@ -1,8 +1,6 @@
 // The Hadamard transform's place in the graph: shapes, derivatives and vmap.
 #include "hadamard/primitive.h"
 
-#include <sstream>
-
 #include "hadamard/cpu.h"
 #include "hadamard/plan.h"
 #include "mlx/ops.h"
@@ -24,17 +22,13 @@ class Hadamard : public Op {
   std::vector<mx::Shape> output_shapes(const std::vector<mx::array>& inputs) override {
     const mx::array& x = inputs[0];
     int extent = x.shape(settings_.axis);
-    auto refuse = [](auto... parts) {
-      std::ostringstream message;
-      ((message << "[hadamard_transform] ") << ... << parts);
-      throw std::invalid_argument(message.str());
-    };
     if (settings_.blocked && extent % settings_.length != 0) {
-      refuse("block_size ", settings_.length, " does not divide the axis of length ", extent, ".");
+      refuse("hadamard_transform", "block_size ", settings_.length,
+             " does not divide the axis of length ", extent, ".");
     }
     if (!settings_.blocked && extent != settings_.length && extent != 0) {
-      refuse("This function was compiled for length ", settings_.length, " but got ", extent,
-             ". Compile it without shapeless=True, or give a block_size.");
+      refuse("hadamard_transform", "This function was compiled for length ", settings_.length,
+             " but got ", extent, ". Compile it without shapeless=True, or give a block_size.");
     }
     if (inputs.size() > 1) {
       const mx::Shape& shape = inputs[1].shape();
@@ -42,7 +36,8 @@ class Hadamard : public Op {
       for (size_t d = 0; d + 1 < shape.size(); d++)
         matches &= shape[d] == 1 || shape[d] == x.shape(d);
       if (!matches)
-        refuse("signs has shape ", shape, ", but the axis needs shape (", extent, ",).");
+        refuse("hadamard_transform", "signs has shape ", shape, ", but the axis needs shape (",
+               extent, ",).");
     }
     return {x.shape()};
   }
@@ -72,8 +67,8 @@ class Hadamard : public Op {
       mx::array moved = settings_.inverse
                             ? transform(x, std::nullopt, settings_, stream())
                             : transform(cotangent, std::nullopt, transposed, stream());
-      mx::array sums = sum_products_to(moved, settings_.inverse ? cotangent : x,
-                                       aligned(primals[1], x.ndim()), stream());
+      mx::array sums = sum_like(aligned(primals[1], x.ndim()), moved,
+                                settings_.inverse ? cotangent : x, {}, stream());
       gradients.push_back(mx::squeeze(sums, spare_axes(primals[1], x.ndim()), stream()));
     }
     return gradients;

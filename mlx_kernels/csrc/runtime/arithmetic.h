@@ -2,13 +2,10 @@
 #pragma once
 
 #include <bit>
-#include <cstdint>
+
+#include "portable/language.h"
 
 namespace mk {
-
-constexpr int64_t ceil_div(int64_t a, int64_t b) {
-  return (a + b - 1) / b;
-}
 
 constexpr int64_t round_up(int64_t a, int64_t multiple) {
   return ceil_div(a, multiple) * multiple;

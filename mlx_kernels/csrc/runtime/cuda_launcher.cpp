@@ -21,6 +21,10 @@ int attribute(Attribute which, mx::Stream stream) {
   return value;
 }
 
+int capability_of(mx::Stream stream) {
+  return 10 * attribute(major, stream) + attribute(minor, stream);
+}
+
 // mlx::core::cu::CommandEncoder, which only the CUDA build of libmlx exports.
 class Encoder {
  public:
@@ -53,11 +57,12 @@ class Encoder {
 class CudaLauncher : public Launcher {
  public:
   GpuLimits limits(mx::Stream stream) override {
-    return {1024, attribute(shared_memory, stream), attribute(multiprocessors, stream), INT64_MAX};
+    return {1024, attribute(shared_memory, stream), attribute(multiprocessors, stream), INT64_MAX,
+            capability_of(stream) == 90};
   }
 
   Pipeline compile(const Launch& launch, mx::Stream stream) override {
-    int capability = 10 * attribute(major, stream) + attribute(minor, stream);
+    int capability = capability_of(stream);
     if (capability < 80) {
       throw std::runtime_error("[mlx_kernels] The kernels need compute capability 8.0 or later.");
     }

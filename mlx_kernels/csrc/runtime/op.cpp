@@ -1,7 +1,10 @@
 #include "runtime/op.h"
 
+#include <numeric>
+
 #include "mlx/backend/cpu/encoder.h"
 #include "mlx/ops.h"
+#include "mlx/utils.h"
 #include "runtime/arithmetic.h"
 #include "runtime/cache.h"
 
@@ -48,6 +51,14 @@ void override_launches(std::optional<GpuLimits> limits, Launcher* on_cpu) {
   limits_override = limits;
   cpu_launcher = on_cpu;
   Op::Program::cache().clear();
+}
+
+mx::array with_rank(const mx::array& array, int rank, int position, mx::Stream stream) {
+  int missing = rank - int(array.ndim());
+  if (missing == 0) return array;
+  std::vector<int> axes(std::abs(missing));
+  std::iota(axes.begin(), axes.end(), position);
+  return missing > 0 ? mx::expand_dims(array, axes, stream) : mx::squeeze(array, axes, stream);
 }
 
 mx::array Op::apply(std::shared_ptr<Op> op, std::vector<mx::array> inputs, mx::Dtype dtype) {
@@ -106,6 +117,7 @@ void Op::eval_cpu(const std::vector<mx::array>& inputs, mx::array& output) {
 
 Op::Program Op::build(Launcher& launcher, const Views& inputs) {
   GpuLimits limits = limits_override ? *limits_override : launcher.limits(stream());
+  limits.tf32 = mx::env::enable_tf32();
   for (;;) {
     Plan plan = gpu_plan(inputs, limits);
     Program program{{}, plan.scratch, {}, output_strides(inputs)};
@@ -135,7 +147,7 @@ void Op::launch(Launcher& launcher, const std::vector<mx::array>& inputs, mx::ar
   std::string key = name();
   key.reserve(256);
   describe(key);
-  append(key, stream().index);
+  append(key, stream().index, mx::env::enable_tf32());
   for (const mx::array& input : inputs) {
     append(key, input.dtype().val(), uint8_t(input.offset() % max_alignment), input.ndim());
     for (size_t axis = 0; axis < input.ndim(); axis++) {

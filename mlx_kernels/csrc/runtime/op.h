@@ -2,8 +2,10 @@
 #pragma once
 
 #include <optional>
+#include <sstream>
 
 #include "mlx/primitives.h"
+#include "mlx/utils.h"
 #include "runtime/launcher.h"
 #include "runtime/view.h"
 
@@ -51,6 +53,16 @@ class Op : public mx::UnaryPrimitive {
 
   friend void override_launches(std::optional<GpuLimits>, Launcher*);
 };
+
+template <typename... Parts>
+[[noreturn]] void refuse(const char* op, const Parts&... parts) {
+  std::ostringstream message;
+  ((message << "[" << op << "] ") << ... << parts);
+  throw std::invalid_argument(message.str());
+}
+
+// Adds or removes axes of size 1 at `position`, until the array has this rank.
+mx::array with_rank(const mx::array& array, int rank, int position, mx::Stream stream);
 
 // For tests: plans for other limits, and runs work on CPU streams through a launcher.
 void override_launches(std::optional<GpuLimits> limits, Launcher* on_cpu);

@@ -15,6 +15,8 @@ struct GpuLimits {
   int threadgroup_bytes;
   int cores;
   int64_t max_launch_work;  // multiply-adds that one launch may take, to stay under a watchdog
+  bool background_products = false;  // Hopper's warpgroup instructions
+  bool tf32 = false;                 // float32 products may round their operands, as in mx.matmul
 };
 
 // What every Apple GPU allows. Pipelines may allow fewer threads, and are then planned again.

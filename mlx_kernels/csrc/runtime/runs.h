@@ -9,6 +9,21 @@ template <typename Stored>
 constexpr bool is_half = std::is_same_v<Stored, Half> || std::is_same_v<Stored, Bfloat>;
 
 template <typename T, typename Stored>
+__attribute__((noinline)) Vec<T> gather_lanes(const Stored* from, int64_t stride, int count) {
+  Stored gathered[lanes<T>] = {};
+  for (int i = 0; i < count; i++) gathered[i] = from[i * stride];
+  return load(gathered);
+}
+
+// The first `count` lanes, from any stride. The others are zero.
+template <typename T, typename Stored>
+MK_INLINE Vec<T> load_some(const Stored* from, int64_t stride, int count) {
+  if (stride == 1 && count == lanes<T>) return load(from);
+  return stride == 1 && vector_bytes == 64 ? load_part(from, count)
+                                           : gather_lanes<T>(from, stride, count);
+}
+
+template <typename T, typename Stored>
 MK_INLINE void read_run(const Stored* from, int64_t stride, int64_t count, T* to) {
   if constexpr (std::is_same_v<Stored, T> || (is_half<Stored> && std::is_same_v<T, float>)) {
     if (stride == 1) {
@@ -20,10 +35,8 @@ MK_INLINE void read_run(const Stored* from, int64_t stride, int64_t count, T* to
   }
   if constexpr (is_half<Stored>) {
     for (int64_t i = 0; i < count; i += lanes<float>) {
-      Stored gathered[lanes<float>] = {};
       int part = least<int64_t>(lanes<float>, count - i);
-      for (int j = 0; j < part; j++) gathered[j] = from[(i + j) * stride];
-      Vec<float> values = load(gathered);
+      Vec<float> values = gather_lanes<float>(from + i * stride, stride, part);
       for (int j = 0; j < part; j++) to[i + j] = values[j];
     }
   } else {

@@ -220,6 +220,41 @@ MK_INLINE V swap_lanes(V value) {
   }
 }
 
+template <typename V, int Mask = sizeof(V) / sizeof(V{}[0]) / 2>
+MK_INLINE auto sum_lanes(V value) {
+  if constexpr (Mask == 0) {
+    return value[0];
+  } else {
+    return sum_lanes<V, Mask / 2>(value + swap_lanes<Mask>(value));
+  }
+}
+
+// Alternates the lanes of the first halves of a and b, or of their second halves.
+template <int Half, typename V, int... Lanes>
+MK_INLINE V interleave(V a, V b) {
+  constexpr int count = sizeof(V) / sizeof(a[0]);
+  if constexpr (sizeof...(Lanes) == count) {
+    return __builtin_shufflevector(a, b, (Half * count / 2 + Lanes / 2 + Lanes % 2 * count)...);
+  } else {
+    return interleave<Half, V, Lanes..., int(sizeof...(Lanes))>(a, b);
+  }
+}
+
+template <typename V, int Count>
+MK_INLINE void transpose(V (&square)[Count]) {
+  MK_UNROLL
+  for (int round = 1; round < Count; round *= 2) {
+    V next[Count];
+    MK_UNROLL
+    for (int i = 0; i < Count / 2; i++) {
+      next[2 * i] = interleave<0>(square[i], square[i + Count / 2]);
+      next[2 * i + 1] = interleave<1>(square[i], square[i + Count / 2]);
+    }
+    MK_UNROLL
+    for (int i = 0; i < Count; i++) square[i] = next[i];
+  }
+}
+
 // Calls body with a null pointer to the stored type, which is one that loads as a Vec<T>.
 template <typename T, typename Body>
 MK_INLINE void with_float_type(Element element, Body body) {

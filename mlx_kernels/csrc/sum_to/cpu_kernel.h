@@ -17,7 +17,8 @@ struct CpuSum {
   const Dim *kept, *summed;
   int kept_rank, summed_rank;
   int64_t terms;
-  bool across_outputs;
+  uint32_t rows, columns;
+  bool product, across_outputs;
 };
 
 // Writes `count` outputs from `first` on, which lie in one line of the innermost kept dimension.

@@ -8,26 +8,33 @@ namespace {
 
 using sum_to::CpuSum;
 using sum_to::Dim;
+using sum_to::Place;
 using sum_to::run_length;
 
-struct Offsets {
-  int64_t a, b;
-};
-
-Offsets walk(const Dim* dims, int rank, int64_t index, Offsets at) {
+Place walk(const Dim* dims, int rank, int64_t index, Place at) {
   for (int d = 0; d < rank; d++) {
     at.a += index % dims[d].extent * dims[d].a_stride;
     at.b += index % dims[d].extent * dims[d].b_stride;
+    at.row += index % dims[d].extent * dims[d].row_step;
+    at.column += index % dims[d].extent * dims[d].column_step;
     index /= dims[d].extent;
   }
   return at;
 }
 
 template <typename T>
-void add_products(const CpuSum& sum, Offsets at, const Dim& along, int count, double* totals) {
+void add_products(const CpuSum& sum, Place at, const Dim& along, int count, double* totals) {
+  if (at.row >= sum.rows || at.column >= sum.columns) return;
+  if (along.row_step) count = least<int64_t>(count, ceil_div(sum.rows - at.row, along.row_step));
+  if (along.column_step)
+    count = least<int64_t>(count, ceil_div(sum.columns - at.column, along.column_step));
   T a[run_length], b[run_length];
   with_real_type(sum.a_element, sum.a,
                  [&](auto* data) { read_run(data + at.a, along.a_stride, count, a); });
+  if (!sum.product) {
+    for (int i = 0; i < count; i++) totals[i] += a[i];
+    return;
+  }
   with_real_type(sum.b_element, sum.b,
                  [&](auto* data) { read_run(data + at.b, along.b_stride, count, b); });
   for (int i = 0; i < count; i++) totals[i] += a[i] * b[i];
@@ -46,7 +53,7 @@ void sum_outputs(const CpuSum& sum, int64_t first, int count) {
   auto* add = sum.a_element == Element::f64 ? add_products<double> : add_products<float>;
   double totals[run_length] = {};
   for (int i = 0; i < (sum.across_outputs ? 1 : count); i++) {
-    Offsets start = walk(sum.kept, sum.kept_rank, first + i, {});
+    Place start = walk(sum.kept, sum.kept_rank, first + i, {});
     if (sum.across_outputs) {
       for (int64_t term = 0; term < sum.terms; term++) {
         add(sum, walk(sum.summed, sum.summed_rank, term, start), sum.kept[0], count, totals);

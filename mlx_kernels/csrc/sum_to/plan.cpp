@@ -5,14 +5,12 @@
 namespace mk::sum_to {
 
 // Every round is the same kernel, summing the shares that the round before it left.
-Plan plan(Problem problem, const GpuLimits& limits) {
+void add_sum(Plan& plan, Problem problem, Binding a, Binding b, const GpuLimits& limits) {
   constexpr int threads = 256, terms_per_thread = 128;
-  Plan plan;
-  Binding a = {Source::input, 0, Access::read, problem.a};
-  Binding b = {Source::input, 1, Access::read, problem.b};
-  for (bool first = true;; first = false) {
-    int tile = problem.across_outputs() ? 64 : 1;
-    Header header = {problem.outputs, problem.terms, threads / tile * terms_per_thread};
+  for (;;) {
+    int tile = problem.across_outputs() ? 64 : problem.terms <= 1024 ? 8 : 1;
+    Header header = {problem.outputs, problem.terms,  threads / tile * terms_per_thread, 0,
+                     problem.rows,    problem.columns};
     int64_t shares = std::max<int64_t>(1, ceil_div(header.terms, header.share));
     Binding out = {Source::output, 0, Access::create, problem.out};
     if (shares > 1) {
@@ -26,7 +24,8 @@ Plan plan(Problem problem, const GpuLimits& limits) {
         .type("Out", out.element)
         .type("Index", std::max<int64_t>(header.terms, 1) * header.outputs < 1 << 30 ? Element::u32
                                                                                      : Element::u64)
-        .flag("product", first)
+        .flag("product", problem.product)
+        .flag("blocked", problem.ragged())
         .number("outputs", tile)
         .number("kept_rank", problem.kept.size())
         .number("summed_rank", problem.summed.size());
@@ -43,12 +42,17 @@ Plan plan(Problem problem, const GpuLimits& limits) {
                    for (const Dim& dim : problem.kept) part.add_params(dim);
                    for (const Dim& dim : problem.summed) part.add_params(dim);
                  });
-    if (shares == 1) return plan;
+    if (shares == 1) return;
 
     a = b = {out.source, out.index, Access::read, out.element};
-    problem.kept = {{header.outputs, 1, 1}};
-    problem.summed = {{shares, header.outputs, header.outputs}};
-    problem.terms = shares;
+    problem = {{{header.outputs, 1, 1}},
+               {{shares, header.outputs, header.outputs}},
+               a.element,
+               b.element,
+               problem.out,
+               header.outputs,
+               shares,
+               false};
   }
 }
 

@@ -5,6 +5,7 @@
 
 namespace mk::sum_to {
 
-Plan plan(Problem problem, const GpuLimits& limits);
+// Adds the launches that sum a, or a * b, into the plan's output.
+void add_sum(Plan& plan, Problem problem, Binding a, Binding b, const GpuLimits& limits);
 
 }  // namespace mk::sum_to

@@ -13,8 +13,8 @@ namespace mk::sum_to {
 namespace {
 
 void run_on_cpu(const Problem& problem, const void* const* inputs, void* output) {
-  CpuSum sum = {inputs[0],
-                inputs[1],
+  CpuSum sum = {inputs[1],
+                inputs[problem.product ? 2 : 1],
                 output,
                 problem.a,
                 problem.b,
@@ -24,6 +24,9 @@ void run_on_cpu(const Problem& problem, const void* const* inputs, void* output)
                 int(problem.kept.size()),
                 int(problem.summed.size()),
                 problem.terms,
+                problem.rows,
+                problem.columns,
+                problem.product,
                 problem.across_outputs()};
   int64_t line = problem.kept[0].extent;
   int64_t piece =
@@ -39,75 +42,103 @@ void run_on_cpu(const Problem& problem, const void* const* inputs, void* output)
                });
 }
 
-// The first `mapped` axes come from vmap, and are never summed.
-mx::Shape result_shape(mx::Shape full, const mx::Shape& like, int mapped) {
-  std::copy(like.begin() + mapped, like.end(), full.begin() + mapped);
-  return full;
+struct Settings {
+  Blocks blocks;
+  int mapped;  // the first axes, which come from vmap and are never summed
+  mx::Dtype dtype;
+};
+
+mx::Shape result_shape(mx::Shape like, const mx::Shape& full, int mapped) {
+  std::copy_n(full.begin(), mapped, like.begin());
+  return like;
 }
 
-Problem problem_of(const Views& inputs, int mapped, mx::Dtype dtype) {
-  mx::Shape shape = result_shape(inputs[0].shape, inputs[2].shape, mapped);
-  return make_problem(inputs[0], inputs[1], shape, Element(dtype.val()));
+Problem problem_of(const Views& inputs, const Settings& settings) {
+  return make_problem(inputs[1], inputs.size() > 2 ? &inputs[2] : nullptr,
+                      result_shape(inputs[0].shape, inputs[1].shape, settings.mapped),
+                      settings.blocks, Element(settings.dtype.val()));
 }
 
+// The inputs are `like`, a, and perhaps b, all of one rank.
 class SumTo : public Op {
  public:
-  SumTo(mx::Stream stream, int mapped, mx::Dtype dtype)
-      : Op(stream), mapped_(mapped), dtype_(dtype) {}
+  SumTo(mx::Stream stream, Settings settings) : Op(stream), settings_(settings) {}
+
+  static mx::array of(std::vector<mx::array> inputs, Settings settings, mx::Stream stream) {
+    return apply(std::make_shared<SumTo>(stream, settings), std::move(inputs), settings.dtype);
+  }
 
   const char* name() const override { return "MkSumTo"; }
 
   std::vector<mx::Shape> output_shapes(const std::vector<mx::array>& inputs) override {
-    return {result_shape(inputs[0].shape(), inputs[2].shape(), mapped_)};
+    return {result_shape(inputs[0].shape(), inputs[1].shape(), settings_.mapped)};
   }
 
   std::vector<mx::array> jvp(const std::vector<mx::array>& primals,
                              const std::vector<mx::array>& tangents,
                              const std::vector<int>& argnums) override {
     return {multilinear_jvp(primals, tangents, argnums,
-                            [&](auto inputs) { return again(inputs, mapped_); })};
+                            [&](auto inputs) { return of(inputs, settings_, stream()); })};
   }
 
   std::vector<mx::array> vjp(const std::vector<mx::array>& primals,
                              const std::vector<mx::array>& cotangents,
                              const std::vector<int>& argnums,
                              const std::vector<mx::array>&) override {
+    mx::array spread = expand(cotangents[0], -1, settings_.blocks.columns, primals[1]);
+    spread = expand(spread, -2, settings_.blocks.rows, primals[1]);
     std::vector<mx::array> gradients;
     for (int argnum : argnums) {
-      mx::array product = mx::multiply(cotangents[0], primals[1 - argnum], stream());
-      gradients.push_back(mx::astype(product, primals[argnum].dtype(), stream()));
+      mx::array gradient = primals.size() > 2
+                               ? mx::multiply(spread, primals[3 - argnum], stream())
+                               : mx::broadcast_arrays({spread, primals[1]}, stream())[0];
+      gradients.push_back(mx::astype(gradient, primals[argnum].dtype(), stream()));
     }
     return gradients;
   }
 
  protected:
   mx::array batched(const std::vector<mx::array>& inputs, const std::vector<int>& axes) override {
-    mx::array like = batch_first(inputs[2], axes[2]);
-    auto all = mx::broadcast_arrays(
-        {batch_first(inputs[0], axes[0]), batch_first(inputs[1], axes[1]), like}, stream());
-    return again({all[0], all[1], like}, mapped_ + 1);
+    std::vector<mx::array> factors;
+    for (size_t i = 1; i < inputs.size(); i++) factors.push_back(batch_first(inputs[i], axes[i]));
+    // Only the shape of `like` counts, and that is the same for the whole batch.
+    factors = mx::broadcast_arrays(factors, stream());
+    factors.insert(factors.begin(), batch_first(inputs[0], axes[0]));
+    mx::array result =
+        of(factors, {settings_.blocks, settings_.mapped + 1, settings_.dtype}, stream());
+    bool like_alone =
+        axes[0] >= 0 && result.shape(0) != factors[0].shape(0) && result.shape(0) == 1;
+    return like_alone ? mx::broadcast_arrays({result, factors[0]}, stream())[0] : result;
   }
 
-  void describe(std::string& key) const override { append(key, mapped_, dtype_.val()); }
+  void describe(std::string& key) const override {
+    append(key, settings_.blocks, settings_.mapped, settings_.dtype.val());
+  }
 
   Plan gpu_plan(const Views& inputs, const GpuLimits& limits) const override {
-    return plan(problem_of(inputs, mapped_, dtype_), limits);
+    Plan plan;
+    Problem problem = problem_of(inputs, settings_);
+    add_sum(plan, problem, {Source::input, 1, Access::read, problem.a},
+            {Source::input, int(inputs.size()) - 1, Access::read, problem.b}, limits);
+    return plan;
   }
 
   CpuTask cpu_task() const override {
-    return [mapped = mapped_, dtype = dtype_](const Views& views, const void* const* inputs,
-                                              void* output) {
-      run_on_cpu(problem_of(views, mapped, dtype), inputs, output);
+    return [settings = settings_](const Views& views, const void* const* inputs, void* output) {
+      run_on_cpu(problem_of(views, settings), inputs, output);
     };
   }
 
  private:
-  mx::array again(std::vector<mx::array> inputs, int mapped) {
-    return apply(std::make_shared<SumTo>(stream(), mapped, dtype_), std::move(inputs), dtype_);
+  // Repeats each entry over its block. Only second derivatives come here.
+  mx::array expand(const mx::array& sums, int axis, int block, const mx::array& full) {
+    if (block == 1 || sums.shape(axis) == 1) return sums;
+    mx::array index =
+        mx::floor_divide(mx::arange(full.shape(axis), stream()), mx::array(block), stream());
+    return mx::take(sums, index, axis, stream());
   }
 
-  int mapped_;
-  mx::Dtype dtype_;
+  Settings settings_;
 };
 
 }  // namespace
@@ -116,11 +147,13 @@ class SumTo : public Op {
 
 namespace mk {
 
-mx::array sum_products_to(const mx::array& a, const mx::array& b, const mx::array& like,
-                          mx::Stream stream) {
+mx::array sum_like(const mx::array& like, const mx::array& a, const std::optional<mx::array>& b,
+                   sum_to::Blocks blocks, mx::Stream stream) {
+  std::vector<mx::array> inputs = {with_rank(mx::stop_gradient(like, stream), a.ndim(), 0, stream),
+                                   a};
+  if (b) inputs.push_back(*b);
   mx::Dtype dtype = mx::issubdtype(like.dtype(), mx::floating) ? like.dtype() : mx::float32;
-  return Op::apply(std::make_shared<sum_to::SumTo>(stream, 0, dtype),
-                   {a, b, mx::stop_gradient(like, stream)}, dtype);
+  return with_rank(sum_to::SumTo::of(inputs, {blocks, 0, dtype}, stream), like.ndim(), 0, stream);
 }
 
 }  // namespace mk

@@ -1,16 +1,16 @@
 #pragma once
 
-#include "mlx/array.h"
+#include <optional>
+
 #include "mlx/stream.h"
+#include "sum_to/problem.h"
 
 namespace mk {
 
-namespace mx = mlx::core;
-
-// The gradient of a real factor `like` that was broadcast: the real part of a * conj(b), summed
-// over the axes on which `like` has size 1. `a` and `b` have one shape, and `like` their rank.
+// The gradient of a real factor `like` that was broadcast, or expanded over blocks: `a`, or the
+// real part of a * conj(b), summed down to the shape of `like`. `a` and `b` have one shape.
 // Unlike mx::sum it stays right when a shapeless compiled function meets a size of 1.
-mx::array sum_products_to(const mx::array& a, const mx::array& b, const mx::array& like,
-                          mx::Stream stream);
+mx::array sum_like(const mx::array& like, const mx::array& a, const std::optional<mx::array>& b,
+                   sum_to::Blocks blocks, mx::Stream stream);
 
 }  // namespace mk

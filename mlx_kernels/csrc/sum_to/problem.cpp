@@ -1,5 +1,7 @@
 #include "sum_to/problem.h"
 
+#include "runtime/arithmetic.h"
+
 namespace mk::sum_to {
 
 namespace {
@@ -9,7 +11,9 @@ void extend(Dims& dims, Dim dim) {
   if (inner.extent == 1) {
     inner = dim;
   } else if (dim.a_stride == inner.a_stride * inner.extent &&
-             dim.b_stride == inner.b_stride * inner.extent) {
+             dim.b_stride == inner.b_stride * inner.extent &&
+             dim.row_step == inner.row_step * inner.extent &&
+             dim.column_step == inner.column_step * inner.extent) {
     inner.extent *= dim.extent;
   } else {
     dims.push_back(dim);
@@ -23,17 +27,33 @@ bool Problem::across_outputs() const {
          (outputs > 1 && std::abs(kept[0].a_stride) < std::abs(summed[0].a_stride));
 }
 
-Problem make_problem(const View& a, const View& b, const mx::Shape& shape, Element out) {
+Problem make_problem(const View& a, const View* b, const mx::Shape& shape, Blocks blocks,
+                     Element out) {
   // The real part of a * conj(b) is a sum over the two parts.
   int parts = a.element == Element::c64 ? 2 : 1;
-  Problem problem{{{1, 0, 0}}, {{parts, 1, 1}}, a.element, b.element, out, 1, parts};
+  const View& other = b ? *b : a;
+  Problem problem{{{1}}, {{parts, 1, 1}}, a.element, other.element, out, 1, parts, b != nullptr};
   if (parts == 2) problem.a = problem.b = Element::f32;
-  for (int d = int(shape.size()) - 1; d >= 0; d--) {
-    if (a.shape[d] == 1) continue;
-    bool kept = shape[d] == a.shape[d];
-    extend(kept ? problem.kept : problem.summed,
-           {a.shape[d], a.strides[d] * parts, b.strides[d] * parts});
-    (kept ? problem.outputs : problem.terms) *= a.shape[d];
+  int rank = shape.size();
+  for (int d = rank - 1; d >= 0; d--) {
+    int64_t extent = a.shape[d];
+    int64_t block = shape[d] == 1   ? extent
+                    : d == rank - 1 ? blocks.columns
+                    : d == rank - 2 ? blocks.rows
+                                    : 1;
+    Dim element = {block, a.strides[d] * parts, other.strides[d] * parts};
+    if (block > 1 && extent % block != 0) {
+      (d == rank - 1 ? problem.columns : problem.rows) = extent;
+      (d == rank - 1 ? element.column_step : element.row_step) = 1;
+    }
+    if (block != 1) extend(problem.summed, element);
+    if (shape[d] != 1) {
+      extend(problem.kept,
+             {shape[d], element.a_stride * block, element.b_stride * block,
+              uint32_t(element.row_step * block), uint32_t(element.column_step * block)});
+    }
+    problem.outputs *= shape[d];
+    problem.terms *= block;
   }
   return problem;
 }

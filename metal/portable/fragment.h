@@ -1,0 +1,51 @@
+// The matrix units' smallest pieces. Of an 8 x 8 result, a lane holds two neighbours in one row.
+#pragma once
+
+#include "portable/language.h"
+
+namespace mk {
+
+#if defined(__METAL_VERSION__)
+
+// The specification leaves this layout open. MLX's own GEMM relies on it too.
+MK_INLINE uint fragment_row(uint lane) {
+  return (lane / 4 & 4) + lane / 2 % 4;
+}
+
+MK_INLINE uint fragment_column(uint lane) {
+  return (lane / 4 & 2) * 2 + lane % 2 * 2;
+}
+
+MK_INLINE simdgroup_float8x8 from_pair(float first, float second) {
+  simdgroup_float8x8 result;
+  result.thread_elements()[0] = first;
+  result.thread_elements()[1] = second;
+  return result;
+}
+
+#else
+
+MK_INLINE uint fragment_row(uint lane) {
+  return lane / 4;
+}
+
+MK_INLINE uint fragment_column(uint lane) {
+  return lane % 4 * 2;
+}
+
+// sum (16 x 8) += a (16 x 32 bytes) @ b (32 bytes x 8). float multiplies as TF32.
+#define MK_MULTIPLY_FRAGMENTS(Type, shape, ptx)                                          \
+  MK_INLINE void multiply_fragments(Type, float* sum, const uint* a, uint b0, uint b1) { \
+    asm("mma.sync.aligned." shape ".row.col.f32." ptx "." ptx                            \
+        ".f32 "                                                                          \
+        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                \
+        : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])                         \
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));                 \
+  }
+MK_MULTIPLY_FRAGMENTS(bfloat, "m16n8k16", "bf16")
+MK_MULTIPLY_FRAGMENTS(half, "m16n8k16", "f16")
+MK_MULTIPLY_FRAGMENTS(float, "m16n8k8", "tf32")
+
+#endif
+
+}  // namespace mk

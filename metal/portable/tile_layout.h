@@ -1,0 +1,88 @@
+// How a matrix tile lies in threadgroup memory, and how it gets there.
+#pragma once
+
+#include "portable/wide.h"
+
+namespace mk {
+
+// A tile is cut into panels of 128 bytes along its contiguous side. Within each row of a panel
+// the 16-byte chunks are permuted, so that columns spread over all banks. Hopper reads this form.
+template <typename T, int Rows, int Columns>
+struct Panels {
+  MK_CONST uint chunk = 16 / sizeof(T);
+  MK_CONST uint width = 8 * chunk;
+  MK_CONST uint size = Rows * ceil_div(Columns, width) * width;
+
+  static MK_INLINE uint offset(uint row, uint column) {
+    return (column / width * Rows + row) * width + ((column % width) ^ (row % 8 * chunk));
+  }
+};
+
+// One step of a product's operand: Lines rows of A or columns of B, by 128 bytes along k.
+template <typename T, int Lines, bool AlongK>
+struct OperandTile {
+  MK_CONST int lines = Lines;
+  MK_CONST int depth = 128 / sizeof(T);
+  MK_CONST bool along_k = AlongK;
+  using Layout = Panels<T, AlongK ? Lines : depth, AlongK ? depth : Lines>;
+
+  static MK_INLINE uint offset(uint line, uint k) {
+    return AlongK ? Layout::offset(line, k) : Layout::offset(k, line);
+  }
+};
+
+// Copies `count` elements that lie `gap` apart into a chunk, and zeros the rest of it.
+template <typename T>
+MK_INLINE void gather_chunk(const device T* from, int64_t gap, uint count, threadgroup T* to) {
+  constexpr int chunk = 16 / sizeof(T);
+  Pack<T, chunk> pack;
+  MK_UNROLL
+  for (int i = 0; i < chunk; i++) pack.values[i] = uint(i) < count ? from[i * gap] : T(0.0f);
+  write_pack(pack, to);
+}
+
+// copy_chunk copies an aligned chunk, or zeros. It may finish later: after commit_copies,
+// wait_for_copies<N> waits for all but the last N batches, and a barrier then shares them.
+#if defined(__METAL_VERSION__)
+
+template <typename T>
+MK_INLINE void copy_chunk(const device T* from, bool present, threadgroup T* to) {
+  constexpr int chunk = 16 / sizeof(T);
+  write_pack(present ? load_pack<chunk>(from) : zero_pack<chunk, T>(), to);
+}
+
+MK_INLINE void commit_copies() {}
+
+template <int Pending>
+MK_INLINE void wait_for_copies() {}
+
+#else
+
+MK_INLINE uint shared_address(const void* pointer) {
+  return uint(__cvta_generic_to_shared(pointer));
+}
+
+template <typename T>
+MK_INLINE void copy_chunk(const T* from, bool present, T* to) {
+  asm volatile(
+      "{ .reg .pred absent; setp.eq.u32 absent, %2, 0;"
+      "  cp.async.cg.shared.global [%0], [%1], 16, absent; }" ::"r"(shared_address(to)),
+      "l"(from), "r"(uint(present)));
+}
+
+MK_INLINE void commit_copies() {
+  asm volatile("cp.async.commit_group;");
+}
+
+template <int Pending>
+MK_INLINE void wait_for_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
+#if __CUDA_ARCH__ == 900
+  // Warpgroup products read threadgroup memory by another path than it was written.
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+#endif
+}
+
+#endif
+
+}  // namespace mk

@@ -1,0 +1,174 @@
+// One simdgroup's share of the product of two operand tiles.
+//
+// The share is Strips strips of 16 lines of the Wide tile, 64 lines apart from `line` on, by all
+// lines of the Narrow one. sums[s][j][e] belongs to wide line 64 s + fragment_row + 8 (e / 2)
+// and narrow line 8 j + fragment_column + e % 2. Four neighbouring simdgroups cover 64 lines.
+//
+// add<Depth> multiplies Depth values along k. With C::background it only starts to, and
+// wait<N> waits for all but the last N calls.
+#pragma once
+
+#include "portable/fragment.h"
+#include "portable/tile_layout.h"
+#include "portable/warpgroup.h"
+
+namespace mk {
+
+template <typename C, typename Wide, typename Narrow, int Strips>
+struct TileProduct {
+  using T = typename C::T;
+  MK_CONST int tiles = Narrow::lines / 8;
+
+  float sums[Strips][tiles][4];
+
+  MK_INLINE void clear() thread {
+    MK_UNROLL
+    for (int i = 0; i < Strips * tiles * 4; i++) sums[i / 4 / tiles][i / 4 % tiles][i % 4] = 0.0f;
+  }
+
+#if defined(__METAL_VERSION__)
+
+  template <int Depth>
+  MK_INLINE void add(const threadgroup T* wide, const threadgroup T* narrow, uint line,
+                     uint first_k, uint lane) thread {
+    uint row = fragment_row(lane), column = fragment_column(lane);
+    for (uint k = first_k; k < first_k + Depth; k += 8) {
+      simdgroup_float8x8 left[2 * Strips];
+      MK_UNROLL
+      for (int i = 0; i < 2 * Strips; i++) {
+        uint at = line + i / 2 * 64 + i % 2 * 8 + row;
+        left[i] = from_pair(float(wide[Wide::offset(at, k + column)]),
+                            float(wide[Wide::offset(at, k + column + 1)]));
+      }
+      MK_UNROLL
+      for (int j = 0; j < tiles; j++) {
+        simdgroup_float8x8 right =
+            from_pair(float(narrow[Narrow::offset(8 * j + column, k + row)]),
+                      float(narrow[Narrow::offset(8 * j + column + 1, k + row)]));
+        MK_UNROLL
+        for (int i = 0; i < 2 * Strips; i++) {
+          thread float* pair = sums[i / 2][j] + i % 2 * 2;
+          simdgroup_float8x8 sum = from_pair(pair[0], pair[1]);
+          simdgroup_multiply_accumulate(sum, left[i], right, sum);
+          pair[0] = sum.thread_elements()[0];
+          pair[1] = sum.thread_elements()[1];
+        }
+      }
+    }
+  }
+
+  template <int Pending>
+  MK_INLINE void wait() thread {}
+
+#else
+
+  template <int Depth>
+  MK_INLINE void add(const T* wide, const T* narrow, uint line, uint first_k, uint lane) {
+    if constexpr (C::background) {
+#if __CUDA_ARCH__ == 900
+      uint64_t left = describe_tile<Wide>(wide, line / 64 * 64, first_k);
+      uint64_t right = describe_tile<Narrow>(narrow, 0, first_k);
+      pin(sums);
+      asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+      MK_UNROLL
+      for (int k = 0; k < Depth; k += 16) {
+        MK_UNROLL
+        for (int s = 0; s < Strips; s++) {
+          warpgroup_product<!Wide::along_k, !Narrow::along_k>(
+              T(), sums[s], left + Wide::offset(64 * s, k) / 8, right + Narrow::offset(0, k) / 8);
+        }
+      }
+      asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+#endif
+    } else {
+      MK_UNROLL
+      for (int k = 0; k < Depth; k += 32 / sizeof(T)) {
+        Fragment left[Strips];
+        MK_UNROLL
+        for (int s = 0; s < Strips; s++)
+          left[s] = fetch<Wide>(wide, line + 64 * s, first_k + k, lane);
+        MK_UNROLL
+        for (int j = 0; j < tiles; j += 2) {
+          Fragment right = fetch<Narrow>(narrow, 8 * j, first_k + k, lane);
+          MK_UNROLL
+          for (int i = 0; i < 2 * Strips; i++)
+            multiply(sums[i / 2][j + i % 2], left[i / 2], right, i % 2);
+        }
+      }
+    }
+  }
+
+  template <int Pending>
+  MK_INLINE void wait() {
+#if __CUDA_ARCH__ == 900
+    if constexpr (C::background) {
+      asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Pending) : "memory");
+      pin(sums);
+    }
+#endif
+  }
+
+  // 16 lines by 32 bytes. Exact float32 is the sum of two TF32 parts; an infinity has only one.
+  struct Fragment {
+    uint high[4], finite_high[4], low[4];
+  };
+
+  template <typename Tile>
+  static MK_INLINE Fragment fetch(const T* tile, uint line, uint k, uint lane) {
+    constexpr uint chunk = 16 / sizeof(T);
+    Fragment f;
+    uint* r = f.high;
+    line += Tile::along_k || sizeof(T) == 2 ? lane & 8 : 0;
+    if constexpr (Tile::along_k) {
+      asm volatile(
+          "ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+          : "=r"(r[0]), "=r"(r[1]), "=r"(r[2]), "=r"(r[3])
+          : "r"(shared_address(tile + Tile::offset(line + lane % 8, k + lane / 16 * chunk))));
+    } else if constexpr (sizeof(T) == 2) {
+      asm volatile(
+          "ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+          : "=r"(r[0]), "=r"(r[1]), "=r"(r[2]), "=r"(r[3])
+          : "r"(shared_address(tile + Tile::offset(line, k + lane / 16 * chunk + lane % 8))));
+    } else {
+      MK_UNROLL
+      for (int q = 0; q < 4; q++)
+        r[q] = as_type<uint>(
+            tile[Tile::offset(line + q % 2 * 8 + lane / 4, k + q / 2 * 4 + lane % 4)]);
+    }
+    if constexpr (sizeof(T) == 4 && C::tf32) {
+      // Tensor cores drop the low bits. Adding their average worth first removes that bias
+      // in one instruction, and leaves values that are TF32 already as they are.
+      MK_UNROLL
+      for (int q = 0; q < 4; q++)
+        r[q] = __float_as_uint(__uint_as_float(r[q]) * (1.0f + 0x1.7p-12f));
+    } else if constexpr (sizeof(T) == 4) {
+      MK_UNROLL
+      for (int q = 0; q < 4; q++) {
+        float value = __uint_as_float(r[q]);
+        asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(r[q]) : "f"(value));
+        float low = value - __uint_as_float(r[q]);
+        f.finite_high[q] = low == low ? r[q] : 0;
+        f.low[q] = low == low ? __float_as_uint(low) : 0;
+      }
+    }
+    return f;
+  }
+
+  static MK_INLINE void multiply(float* sum, const Fragment& a, const Fragment& b, int which) {
+    if constexpr (sizeof(T) == 4 && !C::tf32) {
+      // Tensor cores truncate their sums, which would show over many steps.
+      float step[4] = {};
+      multiply_fragments(T(), step, a.low, b.finite_high[which], b.finite_high[which + 2]);
+      multiply_fragments(T(), step, a.finite_high, b.low[which], b.low[which + 2]);
+      multiply_fragments(T(), step, a.high, b.high[which], b.high[which + 2]);
+      MK_UNROLL
+      for (int e = 0; e < 4; e++) sum[e] += step[e];
+    } else {
+      multiply_fragments(T(), sum, a.high, b.high[which], b.high[which + 2]);
+    }
+  }
+
+#endif
+};
+
+}  // namespace mk

@@ -1,0 +1,105 @@
+"""Benchmark jobs for the masked matrix-vector product."""
+
+import dataclasses
+import itertools
+import statistics
+from collections.abc import Iterator
+from typing import Any
+
+import mlx.core as mx
+import numpy as np
+
+from mlx_kernels import reference
+from mlx_kernels.bench.job import DENSE, STOCK, Job, Op, dtype_name, on_gpu
+from mlx_kernels.bench.masks import block_mask, dense_peers
+from mlx_kernels.matmul import masked_gemv
+from mlx_kernels.reference import relative_error, to_numpy
+
+BLOCK = 64
+ORDERS = ("rows", "columns")
+LAYERS = [(576, 1536), (1536, 576), (4096, 4096), (4096, 14336), (14336, 4096), (49152, 576)]
+
+
+def jobs() -> Iterator[Job]:
+    large = (28672, 8192) if on_gpu() else (14336, 4096)
+    half = mx.bfloat16
+    for shape, order in itertools.product(dict.fromkeys([*LAYERS, large]), ORDERS):
+        yield _job("GEMV, no mask", shape, half, order)
+    for order in ORDERS:
+        yield _job("GEMV, no mask", (4096, 4096), mx.float32, order)
+    for kept in (0.5, 0.25, 0.1):
+        for which, order in itertools.product(("mat", "out", "vec"), ORDERS):
+            yield _job(f"GEMV, {kept:.0%} kept", large, half, order, which, kept)
+        yield _job(f"GEMV, {kept:.0%} kept", large, half, "columns", "threshold", kept)
+    for vectors, order in itertools.product((2, 4, 8), ORDERS):
+        yield _job("GEMV, several vectors", large, half, order, "mat", 0.5, vectors)
+
+    base = _job("GEMV, other calls", large, half, "rows", "mat", 0.25)
+    yield dataclasses.replace(base, name="compiled", ours=mx.compile(base.ours))
+    several = _job(base.group, large, half, "rows", "mat", 0.25, vectors=4)
+    yield dataclasses.replace(several, name="vmap over 4", ours=mx.vmap(base.ours, (None, 0)))
+
+
+def quick_jobs() -> Iterator[Job]:
+    shape = (8192, 4096) if on_gpu() else (2048, 2048)
+    for dtype, order, which in [(mx.float32, "rows", "mat"), (mx.bfloat16, "columns", "threshold")]:
+        yield dataclasses.replace(
+            _job("Masked GEMV", shape, dtype, order, which, 0.25, stock=True), peers={}
+        )
+
+
+def _job(
+    group: str,
+    shape: tuple[int, int],
+    dtype: mx.Dtype,
+    order: str,
+    which: str = "",
+    kept: float = 1,
+    vectors: int = 1,
+    stock: bool = False,
+) -> Job:
+    m, k = shape
+    tm, tk = m // BLOCK, k // BLOCK
+    options: dict[str, Any] = {
+        "": {},
+        "mat": {"mask_mat": block_mask(tm, tk, kept)},
+        "out": {"mask_out": block_mask(1, tm, kept)[0]},
+        "vec": {"mask_vec": block_mask(1, tk, kept)[0]},
+        "threshold": {"threshold": statistics.NormalDist().inv_cdf(1 - kept / 2)},
+    }[which]
+
+    def make_inputs() -> tuple[mx.array, ...]:
+        mat = mx.random.normal(shape if order == "rows" else (k, m)).astype(dtype)
+        vec = mx.random.normal((vectors, k) if vectors > 1 else (k,)).astype(dtype)
+        return mat if order == "rows" else mat.T, vec
+
+    def error(y: mx.array, mat: mx.array, vec: mx.array) -> float:
+        rows = min(m, 32 * BLOCK)
+        part = {n: to_numpy(v) if isinstance(v, mx.array) else v for n, v in options.items()}
+        part |= {n: v[: rows // BLOCK] for n, v in part.items() if which in ("mat", "out")}
+        expected = reference.masked_gemv(to_numpy(mat[:rows]), to_numpy(vec), BLOCK, **part)
+        return relative_error(to_numpy(y[..., :rows]), expected)
+
+    rivals: dict[str, Op] = {}
+    if on_gpu() or stock:
+        rivals[DENSE] = lambda mat, vec: vec @ mat.T
+    if which == "mat" and vectors == 1 and (on_gpu() or (stock and dtype == mx.float32)):
+        rivals[STOCK] = lambda mat, vec: mx.block_masked_mm(
+            mat, vec[:, None], BLOCK, mask_lhs=options["mask_mat"]
+        )
+    peers = {
+        name: lambda mat, vec, peer=peer: peer(mat, vec) if vectors == 1 else peer(vec, mat.T)
+        for name, peer in dense_peers(dtype).items()
+    }
+    details = [f"{dtype_name(dtype)} {m} x {k}", f"by {order}", which]
+    return Job(
+        group,
+        ", ".join(filter(None, details + [f"{vectors} vectors"] * (vectors > 1))),
+        make_inputs,
+        lambda mat, vec: masked_gemv(mat, vec, BLOCK, **options),
+        error,
+        rivals,
+        peers,  # type: ignore[arg-type]
+        floor_bytes=int(np.prod(shape) * kept) * dtype.size,
+        slack=2,
+    )

@@ -1,0 +1,61 @@
+"""Block masks and dense peers for the benchmarks of masked products."""
+
+import functools
+import importlib.util
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import mlx.core as mx
+import numpy as np
+
+from mlx_kernels.bench.job import Peer, dtype_name, on_gpu
+
+
+def block_mask(rows: int, columns: int, pattern: float | str) -> mx.array:
+    """A share of blocks kept at random, or "causal", or "banded": a quarter, along the diagonal."""
+    row, column = np.ogrid[:rows, :columns]
+    distance = (row + 0.5) / rows - (column + 0.5) / columns
+    if pattern == "causal":
+        return mx.array(distance >= 0)
+    if pattern == "banded":
+        return mx.array(abs(distance) < 0.134)
+    ranks = np.random.default_rng(0).permutation(rows * columns).reshape(rows, columns)
+    return mx.array(ranks < round(float(pattern) * rows * columns))
+
+
+def pattern_name(pattern: float | str) -> str:
+    return pattern if isinstance(pattern, str) else f"{pattern:.0%}"
+
+
+def has_torch() -> bool:
+    if not importlib.util.find_spec("torch"):
+        return False
+    import torch
+
+    return not on_gpu() or bool(torch.cuda.is_available())
+
+
+def to_torch(a: mx.array) -> Any:
+    """With the same dtype and, for a matrix, the same order in memory."""
+    import torch
+
+    tensor = torch.from_numpy(np.array(a.astype(mx.float32), order="K"))
+    return tensor.to("cuda" if on_gpu() else "cpu", getattr(torch, dtype_name(a.dtype)))
+
+
+def dense_peers(dtype: mx.Dtype) -> dict[str, Peer]:
+    """On a GPU the dense peer is mx.matmul."""
+
+    def numpy(a: mx.array, b: mx.array) -> Callable[[], object]:
+        return functools.partial(np.matmul, np.array(a, order="K"), np.array(b, order="K"))
+
+    def torch(a: mx.array, b: mx.array) -> Callable[[], object]:
+        return functools.partial(operator.matmul, to_torch(a), to_torch(b))
+
+    peers: dict[str, Peer] = {}
+    if not on_gpu() and dtype == mx.float32:
+        peers["dense NumPy"] = numpy
+    if not on_gpu() and has_torch():
+        peers["dense PyTorch"] = torch
+    return peers
