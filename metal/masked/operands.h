@@ -43,7 +43,7 @@ struct Operands {
     int64_t batch = quotient_of(header.first_group + group,
                                 int64_t(header.row_tiles) * header.column_tiles, tile);
     advance<0, C::batch_rank>(batch);
-    if (C::split) quotient_of(batch, params->dims[0].extent, split);
+    if constexpr (C::split) quotient_of(batch, params->dims[0].extent, split);
     depth =
         C::split ? min(header.split_depth, header.k - uint(split) * header.split_depth) : header.k;
     fill = split == 0 ? header.fill : 0.0f;
@@ -85,11 +85,9 @@ struct Operands {
 
   template <int First, int Rank, typename Index>
   MK_INLINE void advance(Index index) thread {
-    MK_UNROLL
-    for (int d = 0; d < Rank; d++) {
-      constant BatchDim& dim = params->dims[First + d];
-      int64_t coordinate = int64_t(d + 1 < Rank ? index % Index(dim.extent) : index);
-      index /= Index(dim.extent);
+    if constexpr (Rank > 0) {
+      constant BatchDim& dim = params->dims[First];
+      int64_t coordinate = int64_t(Rank > 1 ? index % Index(dim.extent) : index);
       a += coordinate * dim.strides[role_a];
       b += coordinate * dim.strides[role_b];
       out_mask += coordinate * dim.strides[role_out_mask];
@@ -97,6 +95,7 @@ struct Operands {
       rhs_mask += coordinate * dim.strides[role_rhs_mask];
       threshold += coordinate * dim.strides[role_threshold];
       out += coordinate * dim.strides[role_out];
+      advance<First + 1, Rank - 1>(index / Index(dim.extent));
     }
   }
 };

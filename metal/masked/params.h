@@ -45,7 +45,12 @@ struct Header {
 template <int Rank>
 struct Params {
   Header header;
-  BatchDim dims[Rank > 0 ? Rank : 1];
+  BatchDim dims[Rank];
+};
+
+template <>
+struct Params<0> {
+  Header header;
 };
 
 // Where the block of an element lies in a mask.

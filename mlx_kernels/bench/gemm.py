@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import warnings
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import mlx.core as mx
 import numpy as np
@@ -15,6 +16,7 @@ from mlx_kernels.matmul import block_masked_mm
 from mlx_kernels.reference import relative_error, to_numpy
 
 MASKS = ("lhs", "rhs", "out")
+PATTERNS: tuple[float | str, ...] = (1.0, 0.5, 0.25, 0.1, "causal", "banded")
 Shape = tuple[int, int, int]
 
 
@@ -23,10 +25,10 @@ def jobs() -> Iterator[Job]:
     cube = (side, side, side)
     half, single = mx.bfloat16, mx.float32
     for dtype in [half] if on_gpu() else [single, half]:
-        for pattern in [1.0, 0.5, 0.25, 0.1, "causal", "banded"]:
+        for pattern in PATTERNS:
             group = f"GEMM, {dtype_name(dtype)} {side}^3, {pattern_name(pattern)}"
             for block, which in itertools.product((64, 128) if on_gpu() else (64,), MASKS):
-                yield _job(group, cube, dtype, block, which, pattern)  # type: ignore[arg-type]
+                yield _job(group, cube, dtype, block, which, pattern)
     others = [(half, 16), (half, 32), (single, 32)] + [(single, 64)] * on_gpu()
     for (dtype, block), which, kept in itertools.product(others, MASKS, (0.5, 0.1)):
         yield _job(f"GEMM, {side}^3, other blocks and dtypes", cube, dtype, block, which, kept)
@@ -47,7 +49,7 @@ def quick_jobs() -> Iterator[Job]:
         yield dataclasses.replace(job, peers={})
 
 
-def _mask_for(shape: Shape, block: int, which: str, pattern: float | str) -> dict[str, mx.array]:
+def _mask_for(shape: Shape, block: int, which: str, pattern: float | str) -> dict[str, Any]:
     m, n, k = (-(-extent // block) for extent in shape)
     return {
         f"mask_{which}": block_mask(*{"lhs": (m, k), "rhs": (k, n), "out": (m, n)}[which], pattern)
@@ -113,7 +115,9 @@ def _interface_jobs(shape: Shape) -> Iterator[Job]:
         name="vmap over 8",
         ours=lambda a, b: mapped(a.reshape(8, -1, len(b)), b).flatten(0, 1),
     )
-    scales = {name: mask * 0.7 for name, mask in _mask_for(shape, 64, "rhs", 0.25).items()}
+    scales: dict[str, Any] = {
+        name: mask * 0.7 for name, mask in _mask_for(shape, 64, "rhs", 0.25).items()
+    }
     yield dataclasses.replace(
         base,
         name="float mask",
@@ -149,16 +153,20 @@ def _slack(dtype: mx.Dtype) -> float:
     return 500 if dtype == mx.float32 and on_gpu() and mx.cuda.is_available() else 2
 
 
-def _error(y: mx.array, a: mx.array, b: mx.array, block: int, mask: dict[str, mx.array]) -> float:
+def _error(y: mx.array, a: mx.array, b: mx.array, block: int, mask: dict[str, Any]) -> float:
     """On the last block of rows, and the first columns."""
     row, columns = (len(a) - 1) // block, 1024 // block
     part = {name: to_numpy(value) for name, value in mask.items()}
-    cuts = {"mask_lhs": np.s_[row:], "mask_rhs": np.s_[:, :columns], "mask_out": np.s_[row:]}
+    cuts: dict[str, Any] = {
+        "mask_lhs": np.s_[row:],
+        "mask_rhs": np.s_[:, :columns],
+        "mask_out": np.s_[row:],
+    }
     expected = reference.block_masked_mm(
         to_numpy(a[row * block :]),
         to_numpy(b if "mask_out" in mask else b[:, :1024]),
         block,
-        **{name: value[cuts[name]] for name, value in part.items()},  # type: ignore[arg-type]
+        **{name: value[cuts[name]] for name, value in part.items()},
     )
     return relative_error(to_numpy(y[row * block :, : expected.shape[1]]), expected)
 

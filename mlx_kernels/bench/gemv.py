@@ -60,13 +60,13 @@ def _job(
 ) -> Job:
     m, k = shape
     tm, tk = m // BLOCK, k // BLOCK
-    options: dict[str, Any] = {
-        "": {},
-        "mat": {"mask_mat": block_mask(tm, tk, kept)},
-        "out": {"mask_out": block_mask(1, tm, kept)[0]},
-        "vec": {"mask_vec": block_mask(1, tk, kept)[0]},
-        "threshold": {"threshold": statistics.NormalDist().inv_cdf(1 - kept / 2)},
-    }[which]
+    options: dict[str, Any] = {}
+    if which == "mat":
+        options["mask_mat"] = block_mask(tm, tk, kept)
+    elif which == "threshold":
+        options["threshold"] = statistics.NormalDist().inv_cdf(1 - kept / 2)
+    elif which:
+        options[f"mask_{which}"] = block_mask(1, tm if which == "out" else tk, kept)[0]
 
     def make_inputs() -> tuple[mx.array, ...]:
         mat = mx.random.normal(shape if order == "rows" else (k, m)).astype(dtype)
@@ -99,7 +99,7 @@ def _job(
         lambda mat, vec: masked_gemv(mat, vec, BLOCK, **options),
         error,
         rivals,
-        peers,  # type: ignore[arg-type]
+        peers,
         floor_bytes=int(np.prod(shape) * kept) * dtype.size,
         slack=2,
     )

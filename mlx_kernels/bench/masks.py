@@ -16,12 +16,15 @@ def block_mask(rows: int, columns: int, pattern: float | str) -> mx.array:
     """A share of blocks kept at random, or "causal", or "banded": a quarter, along the diagonal."""
     row, column = np.ogrid[:rows, :columns]
     distance = (row + 0.5) / rows - (column + 0.5) / columns
+    kept: Any
     if pattern == "causal":
-        return mx.array(distance >= 0)
-    if pattern == "banded":
-        return mx.array(abs(distance) < 0.134)
-    ranks = np.random.default_rng(0).permutation(rows * columns).reshape(rows, columns)
-    return mx.array(ranks < round(float(pattern) * rows * columns))
+        kept = distance >= 0
+    elif pattern == "banded":
+        kept = abs(distance) < 0.134
+    else:
+        ranks = np.random.default_rng(0).permutation(rows * columns).reshape(rows, columns)
+        kept = ranks < round(float(pattern) * rows * columns)
+    return mx.array(kept)
 
 
 def pattern_name(pattern: float | str) -> str:

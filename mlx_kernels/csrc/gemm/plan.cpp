@@ -57,10 +57,10 @@ int64_t tile_count(const Problem& p, const Tiling& t) {
 Tiling choose_tiling(const Problem& p, bool background, const GpuLimits& limits) {
   int narrow = std::clamp<int>(power_above(p.m), 16, background ? 128 : 64);
   if (p.blocks.m) narrow = std::min(narrow, p.blocks.m);
-  Tiling t = background ? hopper_tiling(p, narrow)
-             : limits.threadgroup_bytes > 64 << 10
-                 ? Tiling{narrow, 256, 4, 110}
-                 : Tiling{narrow, 256 / info(p.element()).bytes, 1, 24};
+  Tiling t = {narrow, 256 / info(p.element()).bytes, 1, 24};
+  if (limits.threadgroup_bytes > 64 << 10)
+    t = p.has(role_out_mask) ? Tiling{narrow, 128, 2, 74} : Tiling{narrow, 256, 4, 110};
+  if (background) t = hopper_tiling(p, narrow);
   // Smaller tiles where large ones would be mostly empty, or too few to fill the cores.
   auto too_few = [&] { return tile_count(p, t) < limits.cores * (t.wide > 256 ? 8 : 3) / 4; };
   while (t.wide > 64 && (t.wide >= 2 * p.n || too_few())) {

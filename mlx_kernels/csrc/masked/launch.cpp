@@ -68,7 +68,6 @@ Plan plan_tiles(const Launch& launch, const Problem& p, int tile_rows, int tile_
     part.add_params(header);
     for (const BatchDim& dim : p.batch) part.add_params(dim);
     for (const BatchDim& dim : p.summed) part.add_params(dim);
-    if (p.batch.empty() && p.summed.empty()) part.add_params(BatchDim{});
   });
   if (p.split_depth) {
     int64_t splits = p.batch[0].extent, outputs = p.batch[0].strides[role_out];
