@@ -49,3 +49,19 @@ def masked_gemv(
     stream: object,
     /,
 ) -> mx.array: ...
+
+class Reduction:
+    def __init__(
+        self,
+        name: str,
+        axes: int,
+        ops: int,
+        softmax: int,
+        keepdims: bool,
+        ddof: float,
+        sum_out: mx.Dtype,
+        ordered_out: mx.Dtype,
+        real_out: mx.Dtype,
+        /,
+    ) -> None: ...
+    def apply(self, a: mx.array, where: mx.array | None, stream: object, /) -> list[mx.array]: ...

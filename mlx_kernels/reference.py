@@ -29,7 +29,11 @@ def to_numpy(a: mx.array) -> Array:
 
 
 def relative_error(got: Array, expected: Array) -> float:
-    """NaN if `got` holds one, so that it passes no comparison."""
+    """NaN, which passes no comparison, unless infinities and NaN stand in the same places."""
+    special = ~np.isfinite(expected)
+    if not np.array_equal(got[special], expected[special], equal_nan=True):
+        return float("nan")
+    got, expected = got[~special], expected[~special]
     size = np.linalg.norm(expected.ravel())
     return float(np.linalg.norm((got - expected).ravel()) / (size or 1.0))
 
@@ -111,3 +115,51 @@ def _masked(x: Array, mask: Array | None, blocks: tuple[int, int], fill: float =
         if scales.shape[axis] != 1:
             scales = scales.take(np.arange(x.shape[axis]) // block, axis)
     return np.where(scales != 0, np.where(scales != 0, x, 0) * scales, fill)
+
+
+def reduction(
+    name: str,
+    a: Array,
+    axis: int | tuple[int, ...] | None = None,
+    keepdims: bool = False,
+    *,
+    where: Array | None = None,
+    ddof: float = 0,
+) -> Array:
+    """Any of the reductions, or a softmax, by its name."""
+    chosen = np.broadcast_to(True if where is None else where != 0, a.shape)
+    axes = (
+        tuple(range(a.ndim))
+        if axis is None
+        else tuple(int(d) % a.ndim for d in np.atleast_1d(axis))
+    )
+    options: dict[str, Any] = {"axis": axes, "keepdims": True, "where": chosen}
+    with np.errstate(all="ignore"):
+        count = chosen.sum(axes, keepdims=True)
+        peak = np.max(a.real, initial=-np.inf, **options)
+        shifted = a - np.where(np.isfinite(peak), peak, 0)
+        log_total = np.log(np.sum(np.exp(shifted), **options))
+        if name in ("softmax", "log_softmax"):
+            logs = np.where(chosen, shifted - log_total, -np.inf)
+            return np.asarray(logs if name == "log_softmax" else np.exp(logs))
+        if name in ("var", "std"):
+            squares = np.sum(abs(a - np.sum(a, **options) / count) ** 2, **options)
+            result = (squares / np.maximum(count - ddof, 0)) ** (1 if name == "var" else 0.5)
+        elif name == "logsumexp":
+            result = log_total + np.where(np.isfinite(peak), peak, 0)
+        elif name == "mean":
+            result = np.sum(a, **options) / count
+        elif name == "absmax":
+            result = np.max(abs(a), initial=0, **options)
+        elif name in ("sum", "prod", "all", "any"):
+            result = getattr(np, name)(a, **options)
+        else:
+            result = getattr(np, name[-3:])(
+                a, initial=np.inf if "min" in name else -np.inf, **options
+            )
+    if name.startswith("arg"):
+        hits = np.moveaxis(chosen & ((a == result) | np.isnan(a)), sorted(axes), range(len(axes)))
+        result = (
+            hits.reshape(-1, result.size).argmax(0).reshape(result.shape) if a.size else count * 0
+        )
+    return np.asarray(result if keepdims else np.squeeze(result, axes))

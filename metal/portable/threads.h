@@ -20,7 +20,8 @@ MK_INLINE void barrier() {
   threadgroup_barrier(mem_flags::mem_threadgroup);
 }
 
-MK_INLINE float shuffle_xor(float value, int mask) {
+template <typename T>
+MK_INLINE T shuffle_xor(T value, int mask) {
   return simd_shuffle_xor(value, ushort(mask));
 }
 
@@ -35,7 +36,8 @@ MK_INLINE void barrier() {
   __syncthreads();
 }
 
-MK_INLINE float shuffle_xor(float value, int mask) {
+template <typename T>
+MK_INLINE T shuffle_xor(T value, int mask) {
   return __shfl_xor_sync(~0u, value, mask);
 }
 

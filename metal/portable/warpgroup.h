@@ -21,16 +21,15 @@ MK_INLINE uint64_t describe_tile(const T* tile, uint line, uint k) {
 #define MK_SUMS_32(i) MK_SUMS_16(i), MK_SUMS_16(i + 2)
 #define MK_SUMS_64(i) MK_SUMS_32(i), MK_SUMS_32(i + 4)
 #define MK_SUMS_128(i) MK_SUMS_64(i), MK_SUMS_64(i + 8)
+// clang-format off
 #define MK_REGISTERS_16 "%0, %1, %2, %3, %4, %5, %6, %7"
 #define MK_REGISTERS_32 MK_REGISTERS_16 ", %8, %9, %10, %11, %12, %13, %14, %15"
-#define MK_REGISTERS_64                                                               \
-  MK_REGISTERS_32                                                                     \
-      ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, " \
-      "%31"
-#define MK_REGISTERS_128                                                             \
-  MK_REGISTERS_64                                                                    \
+#define MK_REGISTERS_64 MK_REGISTERS_32 \
+  ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
+#define MK_REGISTERS_128 MK_REGISTERS_64 \
   ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47" \
   ", %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+// clang-format on
 
 #define MK_WARPGROUP_PRODUCT(Type, ptx, N, operands)                                        \
   template <int TransposeA, int TransposeB>                                                 \

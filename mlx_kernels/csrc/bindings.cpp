@@ -39,5 +39,6 @@ NB_MODULE(_ext, module) {
   module.def("set_simd", &mk::select_isa);
   mk::bind_hadamard(module);
   mk::bind_masked(module);
+  mk::bind_reduce(module);
   mk::bind_test_seam(module.def_submodule("seam"));
 }

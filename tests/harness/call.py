@@ -38,6 +38,9 @@ class Call:
 
 def assert_close(got: mx.array, expected: np.ndarray, slack: float = 1) -> None:
     assert got.shape == expected.shape, f"shape {got.shape}, not {expected.shape}"
+    if not mx.issubdtype(got.dtype, mx.inexact):
+        np.testing.assert_array_equal(to_numpy(got), expected)
+        return
     # A few values can each be off by a whole rounding, or cancel.
     slack *= 1 if expected.size >= 32 else 8
     error = relative_error(to_numpy(got), expected)

@@ -47,7 +47,10 @@ class Differentiable:
             )
             for sign in (1, -1)
         )
-        return (ahead - behind) / (2 * STEP)
+        # A constant infinity has no slope.
+        return np.subtract(ahead, behind, out=np.zeros_like(ahead), where=ahead != behind) / (
+            2 * STEP
+        )
 
     def assert_gradients(self, gradients, cotangent, *earlier, slack=1):
         """Projects each gradient on a random direction, where the reference is a derivative."""

@@ -20,6 +20,8 @@ class Operand:
     dtype: mx.Dtype | None = None
     # The share of entries that are not zero.
     density: float = 1.0
+    # Applied to the normal values.
+    spread: Callable[[np.ndarray], np.ndarray] = np.asarray
 
     def make(self, rng: np.random.Generator, dtype: mx.Dtype, batch: Shape = ()) -> mx.array:
         shape = batch + self.shape
@@ -28,8 +30,10 @@ class Operand:
         elif self.real and dtype == mx.complex64:
             dtype = mx.float32
         values = rng.standard_normal(shape)
+        if mx.issubdtype(dtype, mx.inexact):
+            values = self.spread(values)
         if dtype == mx.complex64:
-            values = values + 1j * rng.standard_normal(shape)
+            values = values + 0.3j * rng.standard_normal(shape)
         elif dtype == mx.bool_:
             values = values > 0 if self.density == 1 else np.ones(shape)
         elif not mx.issubdtype(dtype, mx.inexact):
@@ -80,3 +84,7 @@ class Entry:
     refusals: Sequence[Refusal]
     # Operands that the op takes by position, in order.
     positional: Sequence[str] = ()
+    # Ops that share one kernel divide the random cases, views and dtypes among them.
+    seeds: Sequence[int] = range(24)
+    thorough: bool = True
+    differentiable: bool = True

@@ -2,13 +2,20 @@
 
 import pytest
 
-from tests.ops import hadamard, masked
+from tests.ops import hadamard, masked, reduce
 
-ENTRIES = [hadamard.ENTRY, masked.MM_ENTRY, masked.GEMV_ENTRY]
+ENTRIES = [hadamard.ENTRY, masked.MM_ENTRY, masked.GEMV_ENTRY, *reduce.ENTRIES]
 
 each_entry = pytest.mark.parametrize("entry", ENTRIES, ids=lambda entry: entry.name)
 
-each_typical_case = pytest.mark.parametrize(
-    ("entry", "case"),
-    [pytest.param(e, case, id=f"{e.name}-{case.name}") for e in ENTRIES for case in e.typical],
-)
+
+def _typical_cases(entries):
+    cases = [
+        pytest.param(e, case, id=f"{e.name}-{case.name}") for e in entries for case in e.typical
+    ]
+    return pytest.mark.parametrize(("entry", "case"), cases)
+
+
+each_typical_case = _typical_cases(ENTRIES)
+each_thorough_case = _typical_cases(e for e in ENTRIES if e.thorough)
+each_differentiable_case = _typical_cases(e for e in ENTRIES if e.differentiable)

@@ -10,17 +10,17 @@ import pytest
 from mlx_kernels.reference import to_numpy
 from tests.harness.call import Call, assert_close
 from tests.harness.differentiable import Differentiable
-from tests.harness.table import each_typical_case
+from tests.harness.table import each_differentiable_case, each_thorough_case, each_typical_case
 
 
-@each_typical_case
+@each_differentiable_case
 def test_jvp(backend, entry, case):
     f = Differentiable(Call(entry, case))
     direction = f.direction()
     assert_close(mx.jvp(f.op, f.primals, direction)[1][0], f.derivative(direction), slack=2)
 
 
-@each_typical_case
+@each_differentiable_case
 @pytest.mark.parametrize("dtype", [mx.float32, mx.bfloat16, mx.complex64], ids=str)
 def test_vjp(backend, entry, case, dtype):
     if dtype not in entry.dtypes:
@@ -30,7 +30,7 @@ def test_vjp(backend, entry, case, dtype):
     f.assert_gradients(mx.vjp(f.op, f.primals, [cotangent])[1], cotangent)
 
 
-@each_typical_case
+@each_differentiable_case
 @pytest.mark.parametrize("outer", ["jvp of vjp", "vjp of vjp", "vjp of jvp"])
 def test_second_derivative(backend, entry, case, outer):
     f = Differentiable(Call(entry, case))
@@ -64,7 +64,7 @@ def choices_of_mapped_operands(count):
     return {tuple(i == j for j in range(count)) for i in range(count)} | {(True,) * count}
 
 
-@each_typical_case
+@each_thorough_case
 @pytest.mark.parametrize("axis", [0, -1])
 def test_vmap(backend, entry, case, axis):
     call = Call(entry, case)
@@ -76,7 +76,7 @@ def test_vmap(backend, entry, case, axis):
         assert_close(mx.vmap(call.op, in_axes)(*arrays), expected)
 
 
-@each_typical_case
+@each_thorough_case
 def test_nested_vmap_over_different_operands(backend, entry, case):
     call = Call(entry, case)
     rest = len(call.arrays) - 1
@@ -88,7 +88,7 @@ def test_nested_vmap_over_different_operands(backend, entry, case):
     assert_close(mx.vmap(mx.vmap(call.op, inner), outer)(*arrays), expected)
 
 
-@each_typical_case
+@each_differentiable_case
 def test_grad_and_vmap_in_either_order(backend, entry, case):
     f = Differentiable(Call(entry, case))
     cotangent, count = f.cotangent(), len(f.primals)
@@ -112,7 +112,7 @@ def test_grad_and_vmap_in_either_order(backend, entry, case):
             assert_close(outside[j], expected if mapped[j] else expected.sum(0), slack=4)
 
 
-@each_typical_case
+@each_thorough_case
 def test_compile(backend, entry, case):
     call = Call(entry, case)
     compiled = mx.compile(call.op)
@@ -139,7 +139,7 @@ def test_shapeless_compile_from_any_first_shape(backend, entry, case):
             call.check(call.arrays, compiled)
 
 
-@each_typical_case
+@each_differentiable_case
 def test_shapeless_compile_of_gradients_from_any_first_shape(backend, entry, case):
     functions = [Differentiable(call) for call in resized_calls(entry, case)]
 

@@ -8,7 +8,7 @@ import mlx_kernels as mk
 from mlx_kernels.reference import to_numpy
 from tests.harness import views
 from tests.harness.call import Call
-from tests.harness.table import ENTRIES, each_entry, each_typical_case
+from tests.harness.table import ENTRIES, each_entry, each_thorough_case
 
 USUAL_DTYPES = (mx.float32, mx.bfloat16)
 
@@ -28,6 +28,8 @@ def skip_float64_on_gpus(backend, dtype):
 )
 def test_dtype(backend, entry, dtype):
     skip_float64_on_gpus(backend, dtype)
+    if backend.simulated_threads and not entry.thorough and dtype not in (mx.float16, mx.int8):
+        pytest.skip("another op runs this kernel in every dtype")
     call = Call(entry, entry.typical[0], dtype)
     call.check(call.arrays)
 
@@ -47,7 +49,7 @@ def test_case(backend, entry, case, dtype):
     call.check(call.arrays)
 
 
-@each_typical_case
+@each_thorough_case
 @pytest.mark.parametrize("view", views.VIEWS)
 def test_view(backend, entry, case, view):
     call = Call(entry, case, mx.float16)
@@ -58,8 +60,10 @@ def test_view(backend, entry, case, view):
         np.testing.assert_array_equal(to_numpy(array), values)
 
 
-@each_entry
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize(
+    ("entry", "seed"),
+    [pytest.param(e, seed, id=f"{e.name}-{seed}") for e in ENTRIES for seed in e.seeds],
+)
 def test_random_case(backend, entry, seed):
     rng = np.random.default_rng(seed)
     dtypes = [d for d in entry.dtypes if mx.issubdtype(d, mx.inexact) and d != mx.float64]
@@ -68,7 +72,7 @@ def test_random_case(backend, entry, seed):
     call.check([views.apply(layouts[rng.integers(len(layouts))], a) for a in call.arrays])
 
 
-@each_typical_case
+@each_thorough_case
 def test_same_bits_on_every_run_and_thread_count(backend, entry, case):
     call = Call(entry, case)
     # Enough work for several threads, where threads are what runs it.

@@ -197,3 +197,34 @@ def test_product_that_fills_the_gpu(block, which, dtype):
     values = {name: to_numpy(mask) for name, mask in masks.items()}
     expected = reference.block_masked_mm(to_numpy(a), to_numpy(b), block, **values)
     assert_close(mk.block_masked_mm(a, b, block, **masks), expected)
+
+
+def test_tangent_of_another_dtype(backend):
+    a, b, tangent = normal(24, 40), normal(40, 24), normal(40, 24, dtype=mx.float16)
+    (got,) = mx.jvp(lambda b: mk.block_masked_mm(a, b), [b], [tangent])[1]
+    assert_close(got, to_numpy(a) @ to_numpy(tangent))
+
+
+def test_gradient_summed_over_an_empty_batch_is_zero(backend):
+    a, mask = mx.zeros((0, 100, 128)), mx.array(np.ones((0, 2, 2), bool))
+    gradient = mx.grad(lambda b: mk.block_masked_mm(a, b, mask_lhs=mask).sum())(normal(128, 128))
+    assert not gradient.any()
+
+
+@pytest.mark.parametrize("rows", [1, 32])
+def test_mask_gradient_may_pass_the_largest_float16(backend, rows):
+    a, b = mx.full((rows, 128), 32, mx.float16), mx.full((128, 32), 32, mx.float16)
+    cotangent = mx.ones((rows, 32), mx.float16)
+    (gradient,) = mx.vjp(
+        lambda m: mk.block_masked_mm(a, b, mask_out=m), [mx.array(1 / 64)], [cotangent]
+    )[1]
+    assert gradient.item() == rows * 32 * 131072
+
+
+def test_sparse_right_mask_gives_the_same_bits_on_any_threads():
+    a, b, mask = normal(64, 2048), normal(2048, 512), normal(64, 16) > 0.8
+    results, original = [], mk.thread_count()
+    for count in (1, 4, original):
+        mk.set_thread_count(count)
+        results.append(to_numpy(mk.block_masked_mm(a, b, 32, mask_rhs=mask, stream=mx.cpu)))
+    np.testing.assert_array_equal(results[0], results[1])

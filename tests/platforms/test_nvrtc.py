@@ -10,7 +10,7 @@ from mlx_kernels._ext import seam
 from tests.harness.call import Call
 from tests.harness.differentiable import Differentiable
 from tests.harness.planning import H100, planned
-from tests.harness.table import each_typical_case
+from tests.harness.table import each_thorough_case
 from tests.toolchain import package_path
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="CUDA is for Linux")
@@ -25,7 +25,7 @@ def nvrtc():
             ctypes.CDLL(str(path))
 
 
-@each_typical_case
+@each_thorough_case
 @pytest.mark.parametrize(
     ("capability", "dtype"), [(90, mx.bfloat16), (80, mx.float16), (120, mx.float32)], ids=str
 )

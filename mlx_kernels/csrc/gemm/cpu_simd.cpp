@@ -55,7 +55,8 @@ class Worker {
           add_run(one, task, row, end - row, term, run, strips);
       }
       multiply_group(task, end - row, strips);
-      write(operands, task, row, end);
+      with_float_type<T>(p_.elements[role_out],
+                         [&]<typename Out>(Out*) { write<Out>(operands, task, row, end); });
     }
   }
 
@@ -85,14 +86,15 @@ class Worker {
       segments_[s][segment_counts_[s]++] = {a, panel, words, lhs * rhs};
       needed = true;
     }
+    // Counted even if no strip needs it: where sums are cut must not depend on the task's width.
+    words_ += words;
+    runs_++;
     if (!needed) return;
     pack(operands.template at<Stored>(role_a, row, start), p_.strides[role_a].row,
          p_.strides[role_a].column, rows, depth, a, a_panel_size);
     bool& is_packed = is_packed_[term * layout_.runs + run];
     if (!is_packed) pack_columns(operands, task, start, depth, b);
     is_packed = true;
-    words_ += words;
-    runs_++;
   }
 
   void multiply_group(const Task& task, int rows, int strips) {
@@ -126,13 +128,14 @@ class Worker {
     }
   }
 
+  template <typename Out>
   void write(const Operands<T>& operands, const Task& task, int64_t first_row, int64_t end_row) {
     T scales[max_strips];
     int count = task.end_column - task.first_column;
     for (int i = 0; i < count; i += panel_lines)
       scales[i / panel_lines] = operands.out_scale(first_row, task.first_column + i);
     for (int64_t row = first_row; row < end_row; row++) {
-      Stored* to = operands.template at<Stored>(role_out, row, task.first_column);
+      Out* to = operands.template at<Out>(role_out, row, task.first_column);
       const T* from = total(task, row - first_row, task.first_column);
       for (int i = 0; i < count; i += lanes<T>) {
         __builtin_prefetch(to + 2 * p_.strides[role_out].row + i);

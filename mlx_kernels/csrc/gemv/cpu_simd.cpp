@@ -13,7 +13,7 @@ struct Layout {
   explicit Layout(const CpuProduct& p)
       : x_pitch((p.k + 31) & -16),
         y_pitch(p.task_rows + 16),
-        run_capacity((p.along_k ? p.k : p.task_rows) + 1) {}
+        run_capacity((p.along_k ? p.k >> p.k_shift : p.task_rows) + 1) {}
 };
 
 template <typename T, typename Stored>
@@ -22,7 +22,7 @@ class Worker {
   static size_t scratch_bytes(const CpuProduct& p) {
     Layout layout(p);
     return (p.task_columns * (layout.x_pitch + layout.y_pitch)) * sizeof(T) +
-           2 * layout.run_capacity * sizeof(Run<T>) + (p.k + 2 * line_count) * sizeof(int32_t);
+           2 * layout.run_capacity * sizeof(Run<T>) + (p.along_k ? 0 : p.k + 1) * sizeof(int32_t);
   }
 
   Worker(const CpuProduct& p, void* scratch) : p_(p), layout_(p), x_(static_cast<T*>(scratch)) {
@@ -41,7 +41,8 @@ class Worker {
       if (!same_vectors || p_.terms > 1) load_vectors(one, task);
       p_.along_k ? add_rows(one, task) : add_kept_columns(one, task);
     }
-    write(operands, task);
+    with_float_type<T>(p_.elements[role_out],
+                       [&]<typename Out>(Out*) { write<Out>(operands, task); });
   }
 
  private:
@@ -192,6 +193,7 @@ class Worker {
     add(lines, runs_, run_count, factors, y_ + first_vector * layout_.y_pitch, layout_.y_pitch);
   }
 
+  template <typename Out>
   void write(const Operands<T>& operands, const Task& task) {
     int64_t stride = p_.strides[role_out].row, rows = task.end_row - task.first_row;
     for (int v = 0; v < vectors_; v++) {
@@ -203,7 +205,7 @@ class Worker {
         for (int64_t i = row - task.first_row; i < end - task.first_row; i++)
           y[i] = scale == 0 ? T(p_.fill) : y[i] * scale;
       }
-      Stored* to = operands.template at<Stored>(role_out, task.first_row, task.first_column + v);
+      Out* to = operands.template at<Out>(role_out, task.first_row, task.first_column + v);
       if (stride == 1) {
         write_run(y, rows, to);
       } else {
@@ -222,7 +224,8 @@ class Worker {
 };
 
 size_t scratch_bytes(const CpuProduct& p) {
-  return Worker<double, double>::scratch_bytes(p);
+  return (p.elements[role_a] == Element::f64 ? Worker<double, double>::scratch_bytes
+                                             : Worker<float, float>::scratch_bytes)(p);
 }
 
 void run_tasks(const CpuProduct& p, int64_t begin, int64_t end, void* scratch) {

@@ -70,7 +70,7 @@ void run_pass(const Pass& pass, const Factor& factor, const void* in, const void
 }  // namespace
 
 void run_on_cpu(const Settings& settings, const Views& views, const void* const* inputs,
-                void* output) {
+                void* const* outputs) {
   auto passes = make_passes(settings, views, [](const Pass& pass) {
     return pass.length * tile_columns(pass) <= large_tile;
   });
@@ -80,7 +80,7 @@ void run_on_cpu(const Settings& settings, const Views& views, const void* const*
     scratch.emplace(mx::allocator::malloc(passes[0].size() * sizeof(float)));
   const void* from = inputs[0];
   for (const Pass& pass : passes) {
-    void* to = pass.out == passes.back().out ? output : scratch->buffer().raw_ptr();
+    void* to = pass.out == passes.back().out ? outputs[0] : scratch->buffer().raw_ptr();
     run_pass(pass, *settings.factor, from, views.size() > 1 ? inputs[1] : nullptr, to);
     from = to;
   }

@@ -5,6 +5,6 @@
 namespace mk::hadamard {
 
 void run_on_cpu(const Settings& settings, const Views& views, const void* const* inputs,
-                void* output);
+                void* const* outputs);
 
 }  // namespace mk::hadamard

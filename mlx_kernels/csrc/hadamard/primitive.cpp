@@ -75,12 +75,13 @@ class Hadamard : public Op {
   }
 
  protected:
-  mx::array batched(const std::vector<mx::array>& inputs, const std::vector<int>& axes) override {
+  std::vector<mx::array> batched(const std::vector<mx::array>& inputs,
+                                 const std::vector<int>& axes) override {
     mx::array x = batch_first(inputs[0], axes[0]);
     std::optional<mx::array> signs = signs_of(inputs);
     if (signs && (axes[1] >= 0 || signs->ndim() > 1)) signs = batch_first(*signs, axes[1]);
     if (axes[0] < 0 && signs) x = mx::broadcast_arrays({x, aligned(*signs, x.ndim())}, stream())[0];
-    return transform(x, signs, settings_, stream());
+    return {transform(x, signs, settings_, stream())};
   }
 
   void describe(std::string& key) const override {

@@ -77,7 +77,7 @@ Plan plan_tiles(const Launch& launch, const Problem& p, int tile_rows, int tile_
                            {{splits, outputs, outputs}},
                            Element::f32,
                            Element::f32,
-                           p.element(),
+                           p.result,
                            outputs,
                            splits,
                            false};

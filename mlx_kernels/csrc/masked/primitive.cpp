@@ -26,11 +26,10 @@ mx::array make(Arguments arguments, mx::Stream stream) {
     arguments.settings.inputs[role] = array ? inputs.size() : -1;
     if (!array) continue;
     bool constant = role >= role_threshold || !mx::issubdtype(array->dtype(), mx::floating);
-    // A finished array has no gradient to stop, and every node costs a small call a microsecond.
-    constant &= array->has_primitive() || array->is_tracer();
-    inputs.push_back(constant ? mx::stop_gradient(*array, stream) : *array);
+    inputs.push_back(constant ? as_constant(*array, stream) : *array);
   }
   mx::Dtype dtype = inputs[0].dtype();
+  if (arguments.settings.unrounded) dtype = mx::promote_types(dtype, mx::float32);
   return Op::apply(std::make_shared<Primitive>(stream, arguments.settings), std::move(inputs),
                    dtype);
 }
@@ -56,16 +55,17 @@ class BlockMaskedMM : public Op {
                              const std::vector<mx::array>& cotangents,
                              const std::vector<int>& argnums,
                              const std::vector<mx::array>&) override {
+    mx::array cotangent = mx::astype(cotangents[0], primals[0].dtype(), stream());
     std::vector<mx::array> gradients;
     for (int argnum : argnums) {
       auto role = Role(std::ranges::find(settings_.inputs, argnum) - settings_.inputs.begin());
       Arguments forward = arguments_of(primals);
       if (!settings_.vectors) {
-        gradients.push_back(gradient(role, forward, cotangents[0]));
+        gradients.push_back(gradient(role, forward, cotangent));
         continue;
       }
       mx::array of_matrix =
-          gradient(role, as_matrices(forward), mx::expand_dims(cotangents[0], -1, stream()));
+          gradient(role, as_matrices(forward), mx::expand_dims(cotangent, -1, stream()));
       gradients.push_back(settings_.is_vector(role) ? mx::squeeze(of_matrix, -1, stream())
                                                     : of_matrix);
     }
@@ -94,7 +94,8 @@ class BlockMaskedMM : public Op {
     return arguments;
   }
 
-  mx::array batched(const std::vector<mx::array>& inputs, const std::vector<int>& axes) override {
+  std::vector<mx::array> batched(const std::vector<mx::array>& inputs,
+                                 const std::vector<int>& axes) override {
     Arguments arguments = arguments_of(inputs);
     int rank = 0;
     for (int role = 0; role < roles; role++) {
@@ -108,12 +109,12 @@ class BlockMaskedMM : public Op {
       if (array) array = with_rank(*array, rank - settings_.is_vector(role), 1, stream());
     }
     arguments.settings.mapped++;
-    return product(std::move(arguments));
+    return {product(std::move(arguments))};
   }
 
   void describe(std::string& key) const override {
     append(key, settings_.blocks, settings_.fill, settings_.threshold, settings_.inputs,
-           settings_.summed, settings_.mapped, settings_.vectors);
+           settings_.summed, settings_.mapped, settings_.vectors, settings_.unrounded);
   }
 
   Plan gpu_plan(const Views& inputs, const GpuLimits& limits) const override {
@@ -126,10 +127,11 @@ class BlockMaskedMM : public Op {
   }
 
   CpuTask cpu_task() const override {
-    return [settings = settings_](const Views& views, const void* const* inputs, void* output) {
+    return [settings = settings_](const Views& views, const void* const* inputs,
+                                  void* const* outputs) {
       Problem problem = make_problem(settings, views);
       (suits_gemm(problem, most_vectors) ? gemm::run_on_cpu : gemv::run_on_cpu)(problem, inputs,
-                                                                                output);
+                                                                                outputs[0]);
     };
   }
 
@@ -144,6 +146,7 @@ class BlockMaskedMM : public Op {
     if (role == role_out_mask) {
       Arguments unmasked = forward;
       unmasked.arrays[role] = all_kept(*in[role]);
+      unmasked.settings.unrounded = true;
       return sum_like(*in[role], linear(unmasked), cotangent, {m, n}, stream());
     }
     bool left = role == role_a || role == role_lhs_mask;
@@ -160,6 +163,7 @@ class BlockMaskedMM : public Op {
     // Where the operand was broadcast the kernel sums as it goes, if one mask serves all terms.
     backward.arrays[role_out] = operand;
     backward.settings.summed = !mask || !has_more_batches(*mask, operand);
+    backward.settings.unrounded = of_mask || !backward.settings.summed;
     mx::array result = product(backward);
     if (of_mask) {
       mx::array values = mx::broadcast_arrays({operand, result}, stream())[0];

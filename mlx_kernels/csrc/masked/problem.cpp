@@ -202,6 +202,9 @@ Problem make_problem(const Settings& settings, Views inputs) {
     p.operands[role] = {
         input, view.element, input < 0 ? 0 : view.misalignment, {stride(role, 2), stride(role, 1)}};
   }
+  if (settings.unrounded && p.element() != Element::f64)
+    p.operands[role_out].element = Element::f32;
+  p.result = p.operands[role_out].element;
   if (!p.strides(role_out_mask).row && !p.strides(role_lhs_mask).row) p.blocks.m = 0;
   if (!p.strides(role_out_mask).column && !p.strides(role_rhs_mask).column) p.blocks.n = 0;
   if (!p.strides(role_lhs_mask).column && !p.strides(role_rhs_mask).row) p.blocks.k = 0;
@@ -212,6 +215,7 @@ Problem make_problem(const Settings& settings, Views inputs) {
     for (int role = 0; role < roles; role++) dim.strides[role] = stride(role, result.size() - d);
     extend(result[d] == batch[d] ? p.batch : p.summed, dim);
   }
+  if (p.terms() == 0) p.k = 0;
   fold_batches(p);
   return p;
 }

@@ -24,6 +24,8 @@ struct Settings {
   int mapped = 0;
   // Whether b, its mask and threshold, and the output and its mask, lack their last axis of size 1.
   bool vectors = false;
+  // Whether half precision gives float32, for a result that will be summed further.
+  bool unrounded = false;
 
   bool has(Role role) const { return inputs[role] >= 0; }
   bool is_vector(int role) const { return vectors && role != role_a && role != role_lhs_mask; }
@@ -45,6 +47,7 @@ struct Problem {
   std::array<Operand, roles> operands;
   BatchDims batch, summed;  // innermost first
   double fill, threshold;
+  Element result;
   int64_t split_depth = 0;  // if not 0, the innermost batch dimension splits k
 
   bool has(Role role) const { return operands[role].input >= 0; }

@@ -53,6 +53,11 @@ void override_launches(std::optional<GpuLimits> limits, Launcher* on_cpu) {
   Op::Program::cache().clear();
 }
 
+mx::array as_constant(const mx::array& array, mx::Stream stream) {
+  // A finished array has no gradient to stop, and every node costs a small call a microsecond.
+  return array.has_primitive() || array.is_tracer() ? mx::stop_gradient(array, stream) : array;
+}
+
 mx::array with_rank(const mx::array& array, int rank, int position, mx::Stream stream) {
   int missing = rank - int(array.ndim());
   if (missing == 0) return array;
@@ -72,9 +77,12 @@ mx::array Op::batch_first(const mx::array& array, int axis) {
 
 std::pair<std::vector<mx::array>, std::vector<int>> Op::vmap(const std::vector<mx::array>& inputs,
                                                              const std::vector<int>& axes) {
-  mx::array result = batched(inputs, axes);
-  if (std::ranges::max(axes) >= 0) return {{result}, {0}};
-  return {{mx::squeeze(result, 0, stream())}, {-1}};
+  std::vector<mx::array> results = batched(inputs, axes);
+  bool mapped = std::ranges::max(axes) >= 0;
+  for (mx::array& result : results) {
+    if (!mapped) result = mx::squeeze(result, 0, stream());
+  }
+  return {results, std::vector<int>(results.size(), mapped ? 0 : -1)};
 }
 
 mx::array Op::multilinear_jvp(const std::vector<mx::array>& primals,
@@ -84,7 +92,7 @@ mx::array Op::multilinear_jvp(const std::vector<mx::array>& primals,
   std::optional<mx::array> total;
   for (size_t i = 0; i < argnums.size(); i++) {
     std::vector<mx::array> inputs = primals;
-    inputs[argnums[i]] = tangents[i];
+    inputs[argnums[i]] = mx::astype(tangents[i], primals[argnums[i]].dtype(), stream());
     mx::array term = op(std::move(inputs));
     total = total ? mx::add(*total, term, stream()) : term;
   }
@@ -98,21 +106,25 @@ bool Op::is_equivalent(const Primitive& other) const {
   return ours == theirs;
 }
 
-void Op::eval_gpu(const std::vector<mx::array>& inputs, mx::array& output) {
-  launch(gpu_launcher(), inputs, output);
+void Op::eval_gpu(const std::vector<mx::array>& inputs, std::vector<mx::array>& outputs) {
+  launch(gpu_launcher(), inputs, outputs);
 }
 
-void Op::eval_cpu(const std::vector<mx::array>& inputs, mx::array& output) {
-  if (cpu_launcher) return launch(*cpu_launcher, inputs, output);
-  allocate_aligned(output);
-  if (output.size() == 0) return;
+void Op::eval_cpu(const std::vector<mx::array>& inputs, std::vector<mx::array>& outputs) {
+  if (cpu_launcher) return launch(*cpu_launcher, inputs, outputs);
+  mx::SmallVector<void*> results;
+  for (mx::array& output : outputs) {
+    allocate_aligned(output);
+    if (output.size() > 0) results.push_back(output.data<void>());
+  }
+  if (results.empty()) return;
   Views views(inputs.begin(), inputs.end());
-  if (auto strides = output_strides(views)) set_strides(output, *strides);
+  if (auto strides = output_strides(views)) set_strides(outputs[0], *strides);
   mx::SmallVector<const void*> data;
   for (const mx::array& input : inputs) data.push_back(input.data<void>());
   mx::cpu::get_command_encoder(stream()).dispatch(
       [task = cpu_task(), views = std::move(views), data = std::move(data),
-       out = output.data<void>()] { task(views, data.data(), out); });
+       results = std::move(results)] { task(views, data.data(), results.data()); });
 }
 
 Op::Program Op::build(Launcher& launcher, const Views& inputs) {
@@ -141,8 +153,12 @@ Op::Program Op::build(Launcher& launcher, const Views& inputs) {
   }
 }
 
-void Op::launch(Launcher& launcher, const std::vector<mx::array>& inputs, mx::array& output) {
-  if (output.size() == 0) return output.set_data(mx::allocator::malloc(0));
+void Op::launch(Launcher& launcher, const std::vector<mx::array>& inputs,
+                std::vector<mx::array>& outputs) {
+  if (outputs[0].size() == 0) {
+    for (mx::array& output : outputs) output.set_data(mx::allocator::malloc(0));
+    return;
+  }
 
   std::string key = name();
   key.reserve(256);
@@ -163,13 +179,13 @@ void Op::launch(Launcher& launcher, const std::vector<mx::array>& inputs, mx::ar
     arrays.clear();
     for (const Binding& binding : bindings) {
       arrays.push_back(binding.source == Source::input     ? inputs[binding.index]
-                       : binding.source == Source::output  ? output
+                       : binding.source == Source::output  ? outputs[binding.index]
                        : binding.source == Source::scratch ? temporaries[binding.index]
                                                            : program->tables[binding.index]);
     }
     pipeline.encode(arrays);
   }
-  if (program->output_strides) set_strides(output, *program->output_strides);
+  if (program->output_strides) set_strides(outputs[0], *program->output_strides);
   temporaries.insert(temporaries.end(), program->tables.begin(), program->tables.end());
   if (!temporaries.empty()) launcher.keep(std::move(temporaries), stream());
 }

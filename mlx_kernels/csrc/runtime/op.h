@@ -11,33 +11,36 @@
 
 namespace mk {
 
-class Op : public mx::UnaryPrimitive {
+class Op : public mx::Primitive {
  public:
-  using UnaryPrimitive::UnaryPrimitive;
+  using Primitive::Primitive;
 
   // The graph node for `op` on `inputs`, whose shapes it checks.
   static mx::array apply(std::shared_ptr<Op> op, std::vector<mx::array> inputs, mx::Dtype dtype);
 
-  void eval_cpu(const std::vector<mx::array>& inputs, mx::array& output) final;
-  void eval_gpu(const std::vector<mx::array>& inputs, mx::array& output) final;
+  void eval_cpu(const std::vector<mx::array>& inputs, std::vector<mx::array>& outputs) final;
+  void eval_gpu(const std::vector<mx::array>& inputs, std::vector<mx::array>& outputs) final;
   bool is_equivalent(const Primitive& other) const final;
   std::pair<std::vector<mx::array>, std::vector<int>> vmap(const std::vector<mx::array>& inputs,
                                                            const std::vector<int>& axes) final;
 
  protected:
   // Runs later on the stream's thread, when the primitive may be gone: capture by value.
-  using CpuTask = std::function<void(const Views& views, const void* const* inputs, void* output)>;
+  using CpuTask =
+      std::function<void(const Views& views, const void* const* inputs, void* const* outputs)>;
 
   // Appends every setting that the result depends on.
   virtual void describe(std::string& key) const = 0;
-  // The output is dense. It has this order in memory, or row-major order if there is none.
+  // Outputs are dense. The first has this order in memory, or row-major order if there is none.
   virtual std::optional<mx::Strides> output_strides(const Views&) const { return std::nullopt; }
-  // Neither is called for an empty output.
+  // Neither is called for empty outputs.
   virtual Plan gpu_plan(const Views& inputs, const GpuLimits& limits) const = 0;
   virtual CpuTask cpu_task() const = 0;
 
-  // The op on inputs that are mapped over `axes` (-1 if not). Its first axis is the mapped one.
-  virtual mx::array batched(const std::vector<mx::array>& inputs, const std::vector<int>& axes) = 0;
+  // The op on inputs that are mapped over `axes` (-1 if not). Its outputs' first axis is the mapped
+  // one.
+  virtual std::vector<mx::array> batched(const std::vector<mx::array>& inputs,
+                                         const std::vector<int>& axes) = 0;
 
   // The jvp of an op that is linear in each input by itself. `op` applies it to other inputs.
   mx::array multilinear_jvp(const std::vector<mx::array>& primals,
@@ -48,7 +51,8 @@ class Op : public mx::UnaryPrimitive {
 
  private:
   struct Program;
-  void launch(Launcher& launcher, const std::vector<mx::array>& inputs, mx::array& output);
+  void launch(Launcher& launcher, const std::vector<mx::array>& inputs,
+              std::vector<mx::array>& outputs);
   Program build(Launcher& launcher, const Views& inputs);
 
   friend void override_launches(std::optional<GpuLimits>, Launcher*);
@@ -60,6 +64,9 @@ template <typename... Parts>
   ((message << "[" << op << "] ") << ... << parts);
   throw std::invalid_argument(message.str());
 }
+
+// Stops the gradient of an input that has none, such as a bool mask.
+mx::array as_constant(const mx::array& array, mx::Stream stream);
 
 // Adds or removes axes of size 1 at `position`, until the array has this rank.
 mx::array with_rank(const mx::array& array, int rank, int position, mx::Stream stream);

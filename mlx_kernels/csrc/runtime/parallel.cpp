@@ -72,7 +72,8 @@ void* thread_scratch(size_t bytes) {
   };
   thread_local std::unique_ptr<Page[]> pages;
   thread_local size_t size = 0;
-  if (bytes > size) {
+  // An unusually large buffer goes back at the next call that does not need it.
+  if (bytes > size || size > std::max<size_t>(2 * bytes, 16 << 20)) {
     size_t count = (bytes + sizeof(Page) - 1) / sizeof(Page);
     pages.reset(new Page[count]);
     size = count * sizeof(Page);

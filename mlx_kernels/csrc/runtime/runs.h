@@ -25,7 +25,8 @@ MK_INLINE Vec<T> load_some(const Stored* from, int64_t stride, int count) {
 
 template <typename T, typename Stored>
 MK_INLINE void read_run(const Stored* from, int64_t stride, int64_t count, T* to) {
-  if constexpr (std::is_same_v<Stored, T> || (is_half<Stored> && std::is_same_v<T, float>)) {
+  if constexpr (std::is_floating_point_v<T> &&
+                (std::is_same_v<Stored, T> || (is_half<Stored> && std::is_same_v<T, float>))) {
     if (stride == 1) {
       int64_t i = 0;
       for (; i + lanes<T> <= count; i += lanes<T>) store(to + i, load(from + i));
@@ -40,7 +41,9 @@ MK_INLINE void read_run(const Stored* from, int64_t stride, int64_t count, T* to
       for (int j = 0; j < part; j++) to[i + j] = values[j];
     }
   } else {
-    for (int64_t i = 0; i < count; i++) to[i] = T(from[i * stride]);
+    // The first loop is the second, in a form that the compiler turns into vectors.
+    for (int64_t i = 0; stride == 1 && i < count; i++) to[i] = T(from[i]);
+    for (int64_t i = 0; stride != 1 && i < count; i++) to[i] = T(from[i * stride]);
   }
 }
 

@@ -98,7 +98,8 @@ class SumTo : public Op {
   }
 
  protected:
-  mx::array batched(const std::vector<mx::array>& inputs, const std::vector<int>& axes) override {
+  std::vector<mx::array> batched(const std::vector<mx::array>& inputs,
+                                 const std::vector<int>& axes) override {
     std::vector<mx::array> factors;
     for (size_t i = 1; i < inputs.size(); i++) factors.push_back(batch_first(inputs[i], axes[i]));
     // Only the shape of `like` counts, and that is the same for the whole batch.
@@ -108,7 +109,7 @@ class SumTo : public Op {
         of(factors, {settings_.blocks, settings_.mapped + 1, settings_.dtype}, stream());
     bool like_alone =
         axes[0] >= 0 && result.shape(0) != factors[0].shape(0) && result.shape(0) == 1;
-    return like_alone ? mx::broadcast_arrays({result, factors[0]}, stream())[0] : result;
+    return {like_alone ? mx::broadcast_arrays({result, factors[0]}, stream())[0] : result};
   }
 
   void describe(std::string& key) const override {
@@ -124,8 +125,9 @@ class SumTo : public Op {
   }
 
   CpuTask cpu_task() const override {
-    return [settings = settings_](const Views& views, const void* const* inputs, void* output) {
-      run_on_cpu(problem_of(views, settings), inputs, output);
+    return [settings = settings_](const Views& views, const void* const* inputs,
+                                  void* const* outputs) {
+      run_on_cpu(problem_of(views, settings), inputs, outputs[0]);
     };
   }
 

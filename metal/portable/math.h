@@ -1,0 +1,37 @@
+// Functions of a float, with the names that shared code calls them by.
+#pragma once
+
+#include "portable/language.h"
+
+namespace mk {
+
+struct ScalarMath {
+  template <typename T>
+  static MK_INLINE T number(int value) {
+    return T(value);
+  }
+  static MK_INLINE float multiply_add(float a, float b, float c) { return fma(a, b, c); }
+
+#if defined(__METAL_VERSION__)
+  static MK_INLINE float exp(float x) { return precise::exp(x); }
+  static MK_INLINE float log(float x) { return precise::log(x); }
+  static MK_INLINE float sqrt(float x) { return precise::sqrt(x); }
+  static MK_INLINE float reciprocal(float x) { return 1.0f / x; }
+#else
+  static MK_INLINE float exp(float x) {
+    float y;
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x * 1.44269504f));
+    return y;
+  }
+  static MK_INLINE float log(float x) { return logf(x); }
+  static MK_INLINE float sqrt(float x) { return sqrtf(x); }
+  // For counts, which are never tiny or huge.
+  static MK_INLINE float reciprocal(float x) {
+    float y;
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x));
+    return y;
+  }
+#endif
+};
+
+}  // namespace mk

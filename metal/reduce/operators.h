@@ -1,0 +1,165 @@
+// Every reduction, once. V is a number on a GPU and a SIMD vector on the CPU; I is an index like
+// it. Math has the functions that differ between them.
+//
+// An operator takes a block of values at a time. That lets the variance take two passes over
+// registers, and logsumexp one exponential for each value.
+#pragma once
+
+#include "reduce/params.h"
+
+namespace mk {
+namespace reduce {
+
+template <typename V, typename I>
+struct State {
+  V a, b, c, d;
+  I index;
+};
+
+// How many of a, b, c and d an operator uses.
+constexpr int state_values(int op) {
+  return op == op_var || op == op_std ? 4 : op == op_mean || op == op_logsumexp ? 2 : 1;
+}
+
+constexpr bool finds_index(int op) {
+  return op == op_argmin || op == op_argmax;
+}
+
+template <int Op, typename V, typename I, typename Math>
+struct Reducer {
+  using S = State<V, I>;
+  MK_CONST bool takes_max = Op == op_max || Op == op_argmax || Op == op_absmax || Op == op_any;
+  MK_CONST bool takes_min = Op == op_min || Op == op_argmin || Op == op_all;
+  MK_CONST bool spreads = Op == op_var || Op == op_std;
+
+  // The input type's range.
+  V lowest, highest;
+
+  static MK_INLINE V number(int value) { return Math::template number<V>(value); }
+  static MK_INLINE I no_index() { return ~Math::template number<I>(0); }
+
+  MK_INLINE V identity() const MK_THREAD {
+    if (Op == op_max || Op == op_argmax || Op == op_logsumexp) return lowest;
+    if (Op == op_min || Op == op_argmin) return highest;
+    return number(Op == op_prod || Op == op_all ? 1 : 0);
+  }
+
+  MK_INLINE S empty() const MK_THREAD {
+    return S{identity(), number(0), number(0), number(0), no_index()};
+  }
+
+  // NaN wins, and stays.
+  static MK_INLINE V combine(V a, V b) {
+    if constexpr (takes_max) return (b > a) | (b != b) ? b : a;
+    if constexpr (takes_min) return (b < a) | (b != b) ? b : a;
+    if constexpr (Op == op_logsumexp) return b > a ? b : a;
+    return Op == op_prod ? a * b : a + b;
+  }
+
+  template <int N>
+  static MK_INLINE V combine_all(const MK_THREAD V* x) {
+    if constexpr (N == 1) {
+      return x[0];
+    } else {
+      return combine(combine_all<N / 2>(x), combine_all<N - N / 2>(x + N / 2));
+    }
+  }
+
+  // Adds the values whose `kept` is true, or all of them. Their indices must rise.
+  template <int N, bool Masked, typename Mask>
+  MK_INLINE void add(MK_THREAD S& s, const MK_THREAD V* values, const MK_THREAD Mask* kept,
+                     const MK_THREAD I* indices) const MK_THREAD {
+    V x[N], count = number(Masked ? 0 : N);
+    if constexpr (spreads) {
+      // Values are taken relative to the first, which keeps a large mean from hiding the spread.
+      V first = values[N - 1];
+      MK_UNROLL
+      for (int i = N - 1; i >= 0; i--) first = Masked ? (kept[i] ? values[i] : first) : values[i];
+      s.c = s.b == number(0) ? first : s.c;
+    }
+    MK_UNROLL
+    for (int i = 0; i < N; i++) {
+      V value = values[i];
+      if (Op == op_absmax) value = value < number(0) ? number(0) - value : value;
+      if (Op == op_all || Op == op_any) value = value != number(0) ? number(1) : number(0);
+      if (spreads) value = value - s.c;
+      x[i] = Masked ? (kept[i] ? value : identity()) : value;
+      if (Masked) count = count + (kept[i] ? number(1) : number(0));
+    }
+    V total = combine_all<N>(x);
+
+    if constexpr (spreads) {
+      V mean =
+          Masked ? total * Math::reciprocal(count > number(0) ? count : number(1)) : total / count;
+      V squares = number(0);
+      MK_UNROLL
+      for (int i = 0; i < N; i++) {
+        V gap = Masked ? (kept[i] ? x[i] - mean : number(0)) : x[i] - mean;
+        squares = Math::multiply_add(gap, gap, squares);
+      }
+      s = merge(s, S{mean, count, s.c, squares, s.index});
+    } else if constexpr (Op == op_logsumexp) {
+      V peak = combine(s.a, total), base = finite(peak);
+      MK_UNROLL
+      for (int i = 0; i < N; i++) x[i] = Math::exp(x[i] - base);
+      s.b = Math::multiply_add(s.b, Math::exp(s.a - base),
+                               Reducer<op_sum, V, I, Math>::template combine_all<N>(x));
+      s.a = peak;
+    } else {
+      I index = no_index();
+      MK_UNROLL
+      for (int i = N - 1; i >= 0; i--) {
+        I here = (x[i] == total) | (x[i] != x[i]) ? indices[i] : index;
+        index = Masked ? (kept[i] ? here : index) : here;
+      }
+      s = merge(s, S{total, count, s.c, s.d, index});
+    }
+  }
+
+  static MK_INLINE S merge(S s, S t) {
+    if constexpr (spreads) {
+      // a is the mean less c, b the count, and d the sum of squares about the mean.
+      V shift = s.b == number(0) ? t.c : s.c;
+      V count = s.b + t.b;
+      V gap = t.b == number(0) ? number(0) : (t.c - shift) + (t.a - s.a);
+      V step = gap * (t.b * Math::reciprocal(count > number(0) ? count : number(1)));
+      return S{s.a + step, count, shift, s.d + t.d + s.b * step * gap, s.index};
+    } else if constexpr (Op == op_logsumexp) {
+      V peak = combine(s.a, t.a), base = finite(peak);
+      return S{peak, s.b * Math::exp(s.a - base) + t.b * Math::exp(t.a - base), s.c, s.d, s.index};
+    } else {
+      V value = combine(s.a, t.a);
+      I ours = (s.a == value) | (s.a != s.a) ? s.index : no_index();
+      I theirs = (t.a == value) | (t.a != t.a) ? t.index : no_index();
+      return S{value, s.b + t.b, s.c, s.d,
+               finds_index(Op) ? (theirs < ours ? theirs : ours) : s.index};
+    }
+  }
+
+  static MK_INLINE V finish(S s, V ddof) {
+    if constexpr (Op == op_mean) {
+      return s.a / s.b;
+    } else if constexpr (spreads) {
+      V variance = s.d / ((s.b > ddof) & (s.b > number(0)) ? s.b - ddof : number(0));
+      return Op == op_std ? Math::sqrt(variance) : variance;
+    } else if constexpr (Op == op_logsumexp) {
+      return finite(s.a) + Math::log(s.b);
+    } else {
+      return s.a;
+    }
+  }
+
+  static MK_INLINE I found_index(S s) { return s.index == no_index() ? ~no_index() : s.index; }
+
+  // Softmax is normalized(x, finite(s.a), normalizer(s)).
+  static MK_INLINE V normalizer(S s, bool logs) { return logs ? Math::log(s.b) : number(1) / s.b; }
+  static MK_INLINE V normalized(V x, V base, V by, bool logs) {
+    return logs ? (x - base) - by : Math::exp(x - base) * by;
+  }
+
+  // An infinite peak cannot be subtracted.
+  static MK_INLINE V finite(V peak) { return peak - peak == number(0) ? peak : number(0); }
+};
+
+}  // namespace reduce
+}  // namespace mk

@@ -1,0 +1,146 @@
+// One thread's walk over its outputs' values. C::lanes threads share each output.
+//
+// A step is one load of C::chunk neighbours. They belong to one output, or, with C::across, one
+// each to the thread's C::rows outputs. A block is C::batch steps.
+#pragma once
+
+#include "portable/wide.h"
+#include "reduce/params.h"
+
+namespace mk {
+namespace reduce {
+
+struct Place {
+  int64_t in, where, out;
+};
+
+template <typename C>
+struct Reader {
+  using Index = typename C::Index;
+  using In = typename C::In;
+  MK_CONST int step_values = C::across ? 1 : C::chunk;
+  MK_CONST int block_values = C::batch * step_values;
+  MK_CONST int walks = C::across ? 1 : C::rows;
+  MK_CONST int tile_outputs = C::threads / C::lanes * C::rows;
+
+  const device In* in;
+  const device typename C::Where* where;
+  constant Params<C::kept_rank + C::reduced_rank>* params;
+  Index first_output, lane;
+  Index head;  // with C::peels, the values before the row's first aligned chunk
+  Place starts[walks];
+  Pack<In, C::chunk> packs[walks][C::batch];
+  Pack<typename C::Where, C::chunk> selected[walks][C::batch];
+
+  MK_INLINE void start(Index tile, uint index) thread {
+    constexpr uint slots = C::threads / C::lanes;
+    lane = C::across ? index / slots : index % C::lanes;
+    first_output = tile * tile_outputs + (C::across ? index % slots * C::rows : index / C::lanes);
+    // Outputs past the end repeat the last, and are not written.
+    Index last = Index(params->header.outputs) - (C::across ? C::rows : 1);
+    MK_UNROLL
+    for (int w = 0; w < walks; w++)
+      starts[w] = walk<0, C::kept_rank>(min(output(w), last), Place{0, 0, 0});
+    head = C::peels ? Index(uint(-(starts[0].in + params->header.misalignment)) % C::chunk) : 0;
+  }
+
+  MK_INLINE Index output(int row) const thread {
+    return first_output + row * (C::across ? 1 : C::threads / C::lanes);
+  }
+  MK_INLINE bool exists(int row) const thread {
+    return output(row) < Index(params->header.outputs);
+  }
+  MK_INLINE Index steps() const thread {
+    return (Index(params->header.length) - head) / step_values;
+  }
+  MK_INLINE int64_t out_offset(int row) const thread {
+    return C::across ? starts[0].out + row * params->dims[0].out_stride : starts[row].out;
+  }
+
+  MK_INLINE Place place(int w, Index step) const thread {
+    Index term = head + step * step_values;
+    Place at = walk<C::kept_rank, C::reduced_rank>(term, starts[w]);
+    if (C::reduced_rank == 1 && C::unit_stride) at.in = starts[w].in + int64_t(term);
+    return at;
+  }
+
+  // Steps from `end` on repeat the first, and do not count.
+  template <bool Ragged>
+  MK_INLINE void load(Index first, Index end) thread {
+    MK_UNROLL
+    for (int i = 0; i < walks * C::batch; i++) {
+      Index step = first + i % C::batch * C::lanes;
+      Place at = place(i / C::batch, !Ragged || step < end ? step : first);
+      packs[i / C::batch][i % C::batch] = load_pack<C::chunk>(in + at.in);
+      if constexpr (C::where_packed) {
+        selected[i / C::batch][i % C::batch] = load_pack<C::chunk>(where + at.where);
+      } else if constexpr (C::has_where) {
+        MK_UNROLL
+        for (int e = 0; e < C::chunk; e++) {
+          selected[i / C::batch][i % C::batch].values[e] =
+              where[at.where + e * params->dims[C::across ? 0 : C::kept_rank].where_stride];
+        }
+      }
+    }
+  }
+
+  // Value i of a row's block.
+  MK_INLINE In value(int row, int i) const thread {
+    return C::across ? packs[0][i].values[row] : packs[row][i / C::chunk].values[i % C::chunk];
+  }
+  MK_INLINE bool is_selected(int row, int i) const thread {
+    if constexpr (C::has_where) {
+      return C::across ? selected[0][i].values[row] : selected[row][i / C::chunk].values[i % C::chunk];
+    } else {
+      return true;
+    }
+  }
+
+  template <bool Ragged, typename S>
+  MK_INLINE void add_block(thread S& states, Index first, Index end) thread {
+    load<Ragged>(first, end);
+    MK_UNROLL
+    for (int row = 0; row < C::rows; row++) {
+      In values[block_values];
+      bool kept[block_values];
+      uint indices[block_values];
+      MK_UNROLL
+      for (int i = 0; i < block_values; i++) {
+        Index step = first + i / step_values * C::lanes;
+        values[i] = value(row, i);
+        kept[i] = is_selected(row, i) && (!Ragged || i < step_values || step < end);
+        indices[i] = uint(head + step * step_values) + i % step_values;
+      }
+      states.template add<block_values, (Ragged && C::batch > 1) || C::has_where>(row, values, kept,
+                                                                                  indices);
+    }
+  }
+
+  // The few values before and after a row's aligned chunks.
+  template <typename S>
+  MK_INLINE void add_edges(thread S& states) thread {
+    Index term = lane < head ? lane : lane + steps() * C::chunk;
+    if (term >= Index(params->header.length)) return;
+    In edge = in[starts[0].in + int64_t(term)];
+    bool kept = true;
+    uint index = uint(term);
+    states.template add<1, false>(0, &edge, &kept, &index);
+  }
+
+  template <int First, int Rank>
+  MK_INLINE Place walk(Index index, Place at) const thread {
+    MK_UNROLL
+    for (int d = First; d < First + Rank; d++) {
+      Index extent = Index(params->dims[d].extent);
+      int64_t coordinate = int64_t(d + 1 < First + Rank ? index % extent : index);
+      index /= extent;
+      at.in += coordinate * params->dims[d].stride;
+      at.where += coordinate * params->dims[d].where_stride;
+      at.out += coordinate * params->dims[d].out_stride;
+    }
+    return at;
+  }
+};
+
+}  // namespace reduce
+}  // namespace mk

@@ -1,0 +1,110 @@
+"""Benchmark jobs for the reductions."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import mlx.core as mx
+
+import mlx_kernels.reduce as ours
+from mlx_kernels.bench.job import STOCK, Job, Op, Peer, dtype_name, on_gpu
+from mlx_kernels.bench.masks import has_torch, to_torch
+from mlx_kernels.reference import reduction, relative_error, to_numpy
+
+OPS = ("sum", "max", "var", "logsumexp", "argmax", "softmax")
+LENGTHS = (2, 7, 100, 1024, 4099, 151936, 1 << 24)
+STATS = ("mean", "var", "absmax")
+
+
+def jobs() -> Iterator[Job]:
+    size = 1 << (26 if on_gpu() else 22)
+    for name, dtype, length in itertools.product(OPS, (mx.float32, mx.bfloat16), LENGTHS):
+        length = min(length, size)
+        yield _job(f"Reduce, {name}", name, dtype, (size // length, length))
+    for name, shape in itertools.product(("sum", "var"), [(size >> 12, 4096), (size >> 4, 16)]):
+        yield _job("Reduce, columns", name, mx.bfloat16, shape, axis=0)
+    for name in ("sum", "logsumexp", "argmax", "softmax"):
+        for shape in [(1, 150_000), (4, 64)]:
+            yield dataclasses.replace(
+                _job("Reduce, small calls", name, mx.bfloat16, shape), floor_bytes=0, peers={}
+            )
+
+    base = _job("Reduce, other calls", "var", mx.bfloat16, (size >> 12, 4096))
+    stock = base.rivals[STOCK]
+    yield base
+    for label, op in {
+        "stats of mean, var, absmax": lambda x: ours.stats(x, STATS, axis=-1)[1],
+        "compiled": mx.compile(base.ours),
+        "vmap": mx.vmap(base.ours),
+    }.items():
+        yield dataclasses.replace(base, name=label, ours=op, rivals={}, peers={})
+    yield dataclasses.replace(
+        base,
+        name="gradient",
+        ours=_gradient(base.ours),
+        rivals={STOCK: _gradient(stock)},
+        peers={},
+        error=_gradient_error,
+    )
+
+
+def quick_jobs() -> Iterator[Job]:
+    size = 1 << (24 if on_gpu() else 19)
+    for name, dtype, length in [
+        ("var", mx.bfloat16, 4096),
+        ("argmax", mx.float32, 8),
+        ("softmax", mx.float16, 1000),
+    ]:
+        yield dataclasses.replace(
+            _job("Reductions", name, dtype, (size // length, length)), peers={}
+        )
+
+
+def _job(group: str, name: str, dtype: mx.Dtype, shape: tuple[int, int], axis: int = -1) -> Job:
+    def error(y: mx.array, x: mx.array) -> float:
+        count = max(1, (1 << 16) // shape[axis])
+        part = x[-count:] if axis else x[:, -count:]
+        return relative_error(to_numpy(y[-count:]), reduction(name, to_numpy(part), axis))
+
+    peers: dict[str, Peer] = {}
+    if has_torch():
+        peers["PyTorch"] = functools.partial(_torch, name, axis)
+    if not on_gpu() and dtype == mx.float32 and name in ("sum", "max", "var", "argmax"):
+        peers["NumPy"] = lambda x: functools.partial(
+            getattr(to_numpy(x).astype("float32"), name), axis
+        )
+    elements = shape[0] * shape[1]
+    written = (
+        elements * dtype.size
+        if name == "softmax"
+        else elements // shape[axis] * (4 if name == "argmax" else dtype.size)
+    )
+    return Job(
+        group,
+        f"{name}, {dtype_name(dtype)} {shape[0]} x {shape[1]}",
+        lambda: (mx.random.normal(shape, loc=0.5).astype(dtype),),
+        lambda x: getattr(ours, name)(x, axis),
+        error,
+        {STOCK: lambda x: getattr(mx, name)(x, axis)},
+        peers,
+        floor_bytes=elements * dtype.size + written,
+        slack=2,
+    )
+
+
+def _torch(name: str, axis: int, x: mx.array) -> Callable[[], object]:
+    import torch
+
+    function: Any = getattr(torch, {"max": "amax"}.get(name, name))
+    return functools.partial(function, to_torch(x), dim=axis)
+
+
+def _gradient(op: Op) -> Op:
+    return mx.grad(lambda x: op(x).sum())
+
+
+def _gradient_error(gradient: mx.array, x: mx.array) -> float:
+    row = to_numpy(x[0])
+    return relative_error(to_numpy(gradient[0]), 2 * (row - row.mean()) / len(row))

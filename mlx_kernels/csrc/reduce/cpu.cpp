@@ -1,0 +1,79 @@
+// Cuts a reduction into tiles and splits, by its shape alone, and hands them to the threads.
+#include "reduce/cpu.h"
+
+#include "reduce/cpu_kernel.h"
+#include "runtime/arithmetic.h"
+#include "runtime/parallel.h"
+
+namespace mk::reduce {
+
+namespace {
+
+// Shorter rows cost less to transpose than to merge across lanes.
+constexpr int64_t short_row = 128;
+
+Element working_element(int op, Element in, Element out) {
+  bool exact = op < op_mean && !is_floating(in) && !(op <= op_prod && is_floating(out));
+  if (exact) return op > op_prod && is_signed(in) ? Element::i64 : Element::u64;
+  return in == Element::f64 || out == Element::f64 ? Element::f64 : Element::f32;
+}
+
+}  // namespace
+
+void run_on_cpu(const Settings& settings, const Views& views, const void* const* inputs,
+                void* const* outputs) {
+  Problem p = make_problem(settings, views);
+  CpuReduction r;
+  r.in = inputs[0];
+  r.where = p.has_where ? static_cast<const uint8_t*>(inputs[1]) : nullptr;
+  r.element = p.in;
+  r.highest = ~uint64_t(0) >> (64 - value_bits(p.in));
+  r.kept = p.kept.data(), r.kept_rank = p.kept.size();
+  r.reduced = p.reduced.data(), r.reduced_rank = p.reduced.size();
+  r.length = p.length, r.softmax = settings.softmax, r.ddof = settings.ddof;
+  r.op_count = 0;
+  for (int op = 0; op < operators; op++) {
+    if (!settings.wants(op)) continue;
+    r.ops[r.op_count] = {op, working_element(op, p.in, settings.out(op)), settings.out(op),
+                         outputs[r.op_count]};
+    r.op_count++;
+  }
+
+  int64_t line = p.kept[0].extent;
+  bool few_lanes = line < 8 && p.length > line;
+  r.walk = few_lanes                                                          ? Walk::along
+           : p.across() || (p.reduced.size() > 1 && p.reduced[0].extent < 16) ? Walk::across
+           : p.length <= short_row && p.reduced.size() == 1                   ? Walk::turned
+                                                                              : Walk::along;
+  int64_t wanted =
+      r.walk == Walk::across ? max_tile_outputs : 2048 / std::max<int64_t>(p.length, 1);
+  r.tile_outputs = r.walk == Walk::along
+                       ? 1
+                       : std::min(round_up(line, 16),
+                                  std::clamp<int64_t>(power_below(wanted), 16, max_tile_outputs));
+  int64_t tiles = p.outputs / line * ceil_div(line, r.tile_outputs);
+  r.share =
+      std::max<int64_t>({(1 << 16) / r.tile_outputs, 1024,
+                         round_up(ceil_div(p.length, std::max<int64_t>(256 / tiles, 1)), 1024)});
+  r.splits = std::max<int64_t>(ceil_div(p.length, r.share), 1);
+
+  const CpuKernel& kernel = selected_reduce_kernel();
+  auto run = [&](Phase phase, int64_t count, int64_t values) {
+    parallel_for(count, r.tile_outputs * (values + 16) * (settings.ops >> op_var ? 2 : 1) / 2,
+                 [&](int64_t begin, int64_t end) {
+                   kernel.run(r, phase, begin, end, thread_scratch(kernel.scratch_bytes(r)));
+                 });
+  };
+  if (r.splits == 1) return run(Phase::whole, tiles, p.length);
+  struct alignas(64) Line {
+    char bytes[64];
+  };
+  std::unique_ptr<Line[]> saved(
+      new Line[ceil_div(tiles * r.splits * kernel.tile_state_bytes(r), sizeof(Line))]);
+  r.saved = saved.get();
+  run(Phase::save, tiles * r.splits, r.share);
+  run(Phase::finish, tiles, r.splits);
+  if (r.softmax) run(Phase::normalize, tiles * r.splits, r.share);
+}
+
+}  // namespace mk::reduce

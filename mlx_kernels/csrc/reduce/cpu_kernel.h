@@ -1,0 +1,57 @@
+// What the CPU's SIMD variants are told about a reduction. Plain data only; see runtime/simd.h.
+#pragma once
+
+#include "reduce/params.h"
+#include "runtime/element.h"
+#include "runtime/isa.h"
+
+namespace mk::reduce {
+
+// along: a vector's lanes take neighbours in one row, and are merged at the end.
+// across: each lane has its own output. turned: so too, for short rows, which are transposed.
+enum class Walk { along, across, turned };
+
+constexpr int max_tile_outputs = 256;
+
+// One operator, in its working type: f32, f64, i64 or u64.
+struct CpuOperator {
+  int op;
+  Element work, out_element;
+  void* out;
+};
+
+struct CpuReduction {
+  const void* in;
+  const uint8_t* where;
+  Element element;
+  uint64_t highest;  // of an integer input
+  const Dim *kept, *reduced;
+  int kept_rank, reduced_rank;
+  int64_t length;
+  CpuOperator ops[operators];
+  int op_count;
+  Normalize softmax;
+  double ddof;
+
+  // A tile is some outputs of one line of the innermost kept dimension.
+  Walk walk;
+  int64_t tile_outputs, share, splits;
+  void* saved;  // the states of each split of each tile
+};
+
+// save reduces one split of a tile, finish merges a tile's, and normalize writes one split's
+// softmax. With one split, `whole` does all that.
+enum class Phase { whole, save, finish, normalize };
+
+struct CpuKernel {
+  size_t (*tile_state_bytes)(const CpuReduction& reduction);
+  size_t (*scratch_bytes)(const CpuReduction& reduction);
+  void (*run)(const CpuReduction& reduction, Phase phase, int64_t begin, int64_t end,
+              void* scratch);
+};
+
+}  // namespace mk::reduce
+
+namespace mk {
+MK_DECLARE_VARIANTS(reduce::CpuKernel, reduce_kernel)
+}

@@ -1,0 +1,117 @@
+// Moves values between an array of any layout and the buffers that operators work on.
+#pragma once
+
+#include "reduce/cpu_operator.h"
+
+namespace mk::MK_ISA {
+
+// Values in a buffer. It stays in the first-level cache.
+constexpr int buffer_values = 4096;
+
+struct Place {
+  int64_t in, where, out;
+};
+
+inline Place walk(const Dim* dims, int rank, int64_t index, Place at) {
+  for (int d = 0; d < rank; d++) {
+    int64_t coordinate = d + 1 < rank ? index % dims[d].extent : index;
+    if (d + 1 < rank) index /= dims[d].extent;
+    at.in += coordinate * dims[d].stride;
+    at.where += coordinate * dims[d].where_stride;
+    at.out += coordinate * dims[d].out_stride;
+  }
+  return at;
+}
+
+// The input or its `where`.
+struct Source {
+  const void* data;
+  Element element;
+  int64_t Place::* offset;
+  int64_t Dim::* stride;
+};
+
+template <typename T>
+__attribute__((noinline)) void read_values(const Source& source, int64_t at, int64_t stride,
+                                           int count, T* to) {
+  with_real_type(source.element, source.data, [&](auto* data) {
+    // What follows will be needed once this is reduced.
+    for (int i = 0; stride == 1 && i < count; i += 64 / sizeof(*data))
+      __builtin_prefetch(data + at + count + i, 0, 2);
+    read_run(data + at, stride, count, to);
+  });
+}
+
+// Terms [first, first + count) of one output, as one run.
+template <typename T>
+void read_along(const CpuReduction& r, const Source& source, Place start, int64_t first, int count,
+                T* to) {
+  for (int done = 0, run; done < count; done += run) {
+    run = r.reduced_rank == 1
+              ? count
+              : least<int64_t>(count - done,
+                               r.reduced[0].extent - (first + done) % r.reduced[0].extent);
+    read_values(source, walk(r.reduced, r.reduced_rank, first + done, start).*source.offset,
+                r.reduced[0].*source.stride, run, to + done);
+  }
+}
+
+// The same terms of `outputs` outputs, as [term][pitch].
+template <typename T>
+void read_across(const CpuReduction& r, const Source& source, Place start, int64_t first, int count,
+                 int outputs, int pitch, T* to) {
+  int64_t along = r.reduced[0].*source.stride, across = r.kept[0].*source.stride;
+  if constexpr (std::is_same_v<T, float>) {
+    if (r.walk == Walk::turned && along == 1 && source.element >= Element::f16) {
+      return with_float_type<float>(source.element, [&]<typename Stored>(Stored*) {
+        const Stored* from = static_cast<const Stored*>(source.data) + start.*source.offset + first;
+        for (int row = 0; row < outputs; row += lanes<T>) {
+          for (int term = 0; term < count; term += lanes<T>) {
+            int part = least(count - term, lanes<T>);
+            Vec<T> square[lanes<T>];
+            MK_UNROLL
+            for (int i = 0; i < lanes<T>; i++) {
+              const Stored* at = from + least(row + i, outputs - 1) * across + term;
+              __builtin_prefetch(at + outputs * across, 0, 2);
+              square[i] = load_some<T>(at, 1, part);
+            }
+            transpose(square);
+            MK_UNROLL
+            for (int i = 0; i < lanes<T>; i++) {
+              if (i < part) store(to + (term + i) * pitch + row, square[i]);
+            }
+          }
+        }
+      });
+    }
+  }
+  for (int term = 0; term < count; term++) {
+    read_values(source, walk(r.reduced, r.reduced_rank, first + term, start).*source.offset, across,
+                outputs, to + term * pitch);
+  }
+}
+
+// Rounds, or wraps, to the output's type.
+template <typename T>
+void write_values(const T* from, int count, Element element, void* out, int64_t at,
+                  int64_t stride) {
+  if constexpr (!std::is_same_v<T, float>) {
+    if (element == Element::f16 || element == Element::bf16) {
+      float narrow[buffer_values];
+      for (int i = 0; i < count; i++) narrow[i] = from[i];
+      return write_values(narrow, count, element, out, at, stride);
+    }
+  }
+  with_real_type(element, out, [&]<typename Stored>(const Stored* data) {
+    Stored* to = const_cast<Stored*>(data) + at;
+    if constexpr (!is_half<Stored>) {
+      for (int i = 0; stride == 1 && i < count; i++) to[i] = from[i];
+      for (int i = 0; stride != 1 && i < count; i++) to[i * stride] = from[i];
+    } else if constexpr (std::is_same_v<T, float>) {
+      if (stride == 1) return write_run(from, count, to);
+      for (int i = 0; i < count; i++) store_part(to + i * stride, splat(from[i]), 1);
+    }
+  });
+}
+
+}  // namespace mk::MK_ISA

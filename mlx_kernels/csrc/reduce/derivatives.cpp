@@ -1,0 +1,121 @@
+#include "reduce/derivatives.h"
+
+#include "mlx/ops.h"
+
+namespace mk::reduce {
+
+std::vector<int> reduced_axes(const Settings& settings, int ndim) {
+  std::vector<int> axes;
+  for (int d = 0; d < ndim; d++) {
+    if (settings.reduces(d, ndim)) axes.push_back(d);
+  }
+  return axes;
+}
+
+Derivatives::Derivatives(const std::vector<mx::array>& primals, const Settings& settings,
+                         mx::Stream stream)
+    : x_(primals[0]),
+      settings_(settings),
+      stream_(stream),
+      working_(x_.dtype() == mx::float64 ? mx::float64 : mx::float32) {
+  if (primals.size() > 1) where_ = primals[1];
+}
+
+mx::array Derivatives::working(const mx::array& a) const {
+  return mx::astype(a, working_, stream_);
+}
+
+mx::array Derivatives::selected(const mx::array& a) const {
+  return where_ ? mx::where(*where_, a, mx::array(0, a.dtype()), stream_) : a;
+}
+
+mx::array Derivatives::reduced(int op, const mx::array& a, Normalize softmax) const {
+  auto out = Element(working_.val());
+  return reduce("grad", a, where_,
+                {settings_.axes, 1u << op, softmax, true, settings_.ddof, out, out, out},
+                stream_)[0];
+}
+
+mx::array Derivatives::count() const {
+  if (!where_)
+    return mx::number_of_elements(x_, reduced_axes(settings_, x_.ndim()), false, working_, stream_);
+  return mx::stop_gradient(
+      reduced(op_sum, mx::broadcast_arrays({*where_, mx::stop_gradient(x_, stream_)}, stream_)[0]),
+      stream_);
+}
+
+mx::array Derivatives::slopes(int op) const {
+  // Where nothing is selected the slopes are dropped, but must not bring NaN into second ones.
+  auto share = [&](const mx::array& a, const mx::array& among) {
+    return mx::divide(
+        a,
+        where_ ? mx::where(mx::greater(count(), number(0), stream_), among, number(1), stream_)
+               : among,
+        stream_);
+  };
+  switch (op) {
+    case op_sum:
+      return number(1);
+    case op_mean:
+      return share(number(1), count());
+    case op_prod:
+      return slopes_of_product();
+    case op_logsumexp:
+      return reduced(op, x_, plain_softmax);
+    case op_var:
+    case op_std: {
+      mx::array gaps = selected(mx::subtract(x_, reduced(op_mean, x_), stream_));
+      mx::array freedom =
+          mx::maximum(mx::subtract(count(), number(settings_.ddof), stream_), number(0), stream_);
+      return share(
+          gaps, mx::multiply(freedom, op == op_var ? number(0.5) : reduced(op_std, x_), stream_));
+    }
+    default: {
+      // Ties share evenly.
+      mx::array x = mx::stop_gradient(x_, stream_);
+      mx::array ties =
+          mx::equal(op == op_absmax ? mx::abs(x, stream_) : x, reduced(op, x), stream_);
+      mx::array shares = share(ties, reduced(op_sum, ties));
+      return op == op_absmax ? mx::multiply(shares, mx::sign(x, stream_), stream_) : shares;
+    }
+  }
+}
+
+// The product of the other values. Zeros are set aside, and enter as their sum if there is one.
+mx::array Derivatives::slopes_of_product() const {
+  mx::array x = working(x_), zero = mx::stop_gradient(mx::equal(x, number(0), stream_), stream_);
+  mx::array factors =
+      mx::where(where_ ? mx::logical_or(zero, mx::logical_not(*where_, stream_), stream_) : zero,
+                number(1), x, stream_);
+  mx::array zeros = mx::where(zero, x, number(0), stream_);
+  mx::array other_zeros = mx::subtract(reduced(op_sum, zero), zero, stream_);
+  auto among = [&](int count) {
+    return mx::stop_gradient(mx::equal(other_zeros, number(count), stream_), stream_);
+  };
+  mx::array of_zeros = mx::where(among(1), mx::subtract(reduced(op_sum, zeros), zeros, stream_),
+                                 working(among(0)), stream_);
+  return mx::multiply(mx::divide(reduced(op_prod, factors), factors, stream_), of_zeros, stream_);
+}
+
+mx::array Derivatives::push_forward(int op, const mx::array& tangent) const {
+  if (op == op_sum && !settings_.softmax) return reduced(op, tangent);
+  mx::array weights = slopes(op),
+            mean = reduced(op_sum, mx::multiply(selected(tangent), weights, stream_));
+  if (!settings_.softmax) return mean;
+  mx::array centred = selected(mx::subtract(tangent, mean, stream_));
+  return settings_.softmax == log_softmax ? centred : mx::multiply(centred, weights, stream_);
+}
+
+mx::array Derivatives::pull_back(int op, const mx::array& cotangent) const {
+  // Softmax's Jacobian is symmetric.
+  if (settings_.softmax == plain_softmax) return push_forward(op, cotangent);
+  if (settings_.softmax == log_softmax) {
+    return selected(mx::subtract(
+        cotangent, mx::multiply(slopes(op), reduced(op_sum, cotangent), stream_), stream_));
+  }
+  mx::array gradient = op == op_sum ? cotangent : mx::multiply(cotangent, slopes(op), stream_);
+  return selected(
+      mx::broadcast_arrays({mx::astype(gradient, x_.dtype(), stream_), x_}, stream_)[0]);
+}
+
+}  // namespace mk::reduce

@@ -1,0 +1,141 @@
+// The reductions' place in the graph: shapes, derivatives and vmap.
+#include "reduce/primitive.h"
+
+#include "mlx/ops.h"
+#include "reduce/cpu.h"
+#include "reduce/derivatives.h"
+#include "reduce/plan.h"
+#include "runtime/cache.h"
+#include "runtime/op.h"
+
+namespace mk::reduce {
+
+namespace {
+
+class Reduce : public Op {
+ public:
+  Reduce(mx::Stream stream, const char* op_name, const Settings& settings)
+      : Op(stream), op_name_(op_name), settings_(settings) {}
+
+  const char* name() const override { return "MkReduce"; }
+
+  // Runs at the call, and again when a shapeless compiled function meets new shapes.
+  std::vector<mx::Shape> output_shapes(const std::vector<mx::array>& inputs) override {
+    const mx::array& x = inputs[0];
+    if (inputs.size() > 1) check_where(inputs[1], x);
+    mx::Shape shape;
+    int64_t length = 1;
+    for (int ndim = x.ndim(), d = 0; d < ndim; d++) {
+      bool reduced = settings_.reduces(d, ndim);
+      if (reduced) length *= x.shape(d);
+      if (!reduced || settings_.softmax) {
+        shape.push_back(x.shape(d));
+      } else if (settings_.keepdims) {
+        shape.push_back(1);
+      }
+    }
+    bool finds_index = settings_.wants(op_argmin) || settings_.wants(op_argmax);
+    if (length == 0 && inputs.size() == 1 &&
+        (finds_index || settings_.wants(op_min) || settings_.wants(op_max))) {
+      refuse(op_name_.c_str(), "There is no extreme of nothing: shape ", x.shape(),
+             " is empty along a reduced axis. With where= the result is the identity.");
+    }
+    if (finds_index && length > UINT32_MAX) {
+      refuse(op_name_.c_str(), "An index among ", length,
+             " values does not fit uint32. Reduce one axis at a time.");
+    }
+    return std::vector(std::popcount(settings_.ops), shape);
+  }
+
+  std::vector<mx::array> jvp(const std::vector<mx::array>& primals,
+                             const std::vector<mx::array>& tangents,
+                             const std::vector<int>&) override {
+    Derivatives derivatives(primals, settings_, stream());
+    std::vector<mx::array> results;
+    for (int op = 0; op < operators; op++) {
+      if (!settings_.wants(op)) continue;
+      mx::array tangent = derivatives.push_forward(is_smooth(op) ? op : op_sum, tangents[0]);
+      if (drops_axes())
+        tangent = mx::squeeze(tangent, reduced_axes(settings_, tangent.ndim()), stream());
+      tangent = mx::astype(tangent, dtype_of(settings_.out(op)), stream());
+      results.push_back(is_smooth(op) ? tangent : mx::zeros_like(tangent, stream()));
+    }
+    return results;
+  }
+
+  std::vector<mx::array> vjp(const std::vector<mx::array>& primals,
+                             const std::vector<mx::array>& cotangents, const std::vector<int>&,
+                             const std::vector<mx::array>&) override {
+    Derivatives derivatives(primals, settings_, stream());
+    std::optional<mx::array> total;
+    for (int op = 0, output = 0; op < operators; op++) {
+      if (!settings_.wants(op)) continue;
+      mx::array cotangent = cotangents[output++];
+      if (!is_smooth(op)) continue;
+      if (drops_axes())
+        cotangent =
+            mx::expand_dims(cotangent, reduced_axes(settings_, primals[0].ndim()), stream());
+      mx::array gradient = derivatives.pull_back(op, cotangent);
+      total = total ? mx::add(*total, gradient, stream()) : gradient;
+    }
+    return {total ? mx::astype(*total, primals[0].dtype(), stream())
+                  : mx::zeros_like(primals[0], stream())};
+  }
+
+ protected:
+  std::vector<mx::array> batched(const std::vector<mx::array>& inputs,
+                                 const std::vector<int>& axes) override {
+    mx::array x = batch_first(inputs[0], axes[0]);
+    std::optional<mx::array> where;
+    if (inputs.size() > 1)
+      where = with_rank(batch_first(inputs[1], axes[1]), x.ndim(), 1, stream());
+    if (where && axes[0] < 0) x = mx::broadcast_arrays({x, *where}, stream())[0];
+    return reduce(op_name_.c_str(), x, where, settings_, stream());
+  }
+
+  void describe(std::string& key) const override {
+    const Settings& s = settings_;
+    append(key, s.axes, s.ops, s.softmax, s.keepdims, s.ddof, s.sum_out, s.ordered_out, s.real_out);
+  }
+
+  Plan gpu_plan(const Views& inputs, const GpuLimits& limits) const override {
+    return plan(settings_, make_problem(settings_, inputs), limits);
+  }
+
+  CpuTask cpu_task() const override { return std::bind_front(run_on_cpu, settings_); }
+
+ private:
+  static bool is_smooth(int op) { return op < op_all || op > op_argmax; }
+  bool drops_axes() const {
+    return !settings_.keepdims && !settings_.softmax && settings_.axes != 0;
+  }
+
+  void check_where(const mx::array& where, const mx::array& x) const {
+    bool fits = where.ndim() <= x.ndim();
+    for (int d = 1; fits && d <= int(where.ndim()); d++)
+      fits = where.shape(-d) == 1 || where.shape(-d) == x.shape(-d);
+    if (!fits)
+      refuse(op_name_.c_str(), "where has shape ", where.shape(), ", but must broadcast to ",
+             x.shape(), ".");
+  }
+
+  std::string op_name_;
+  Settings settings_;
+};
+
+}  // namespace
+
+std::vector<mx::array> reduce(const char* name, const mx::array& a,
+                              const std::optional<mx::array>& where, const Settings& settings,
+                              mx::Stream stream) {
+  std::vector<mx::array> inputs = {a};
+  if (where) inputs.push_back(as_constant(*where, stream));
+  std::vector<mx::Dtype> dtypes;
+  for (int op = 0; op < operators; op++) {
+    if (settings.wants(op)) dtypes.push_back(dtype_of(settings.out(op)));
+  }
+  auto primitive = std::make_shared<Reduce>(stream, name, settings);
+  return mx::array::make_arrays(primitive->output_shapes(inputs), dtypes, primitive, inputs);
+}
+
+}  // namespace mk::reduce

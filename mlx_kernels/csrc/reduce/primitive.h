@@ -1,0 +1,15 @@
+#pragma once
+
+#include <optional>
+
+#include "mlx/stream.h"
+#include "reduce/problem.h"
+
+namespace mk::reduce {
+
+// One result for each operator in the settings, in their order. `name` opens error messages.
+std::vector<mx::array> reduce(const char* name, const mx::array& a,
+                              const std::optional<mx::array>& where, const Settings& settings,
+                              mx::Stream stream);
+
+}  // namespace mk::reduce

@@ -1,0 +1,64 @@
+#include "reduce/problem.h"
+
+namespace mk::reduce {
+
+namespace {
+
+Dims collapsed(Dims dims, bool reorder) {
+  if (reorder && dims.size() > 1) {
+    std::stable_sort(dims.begin(), dims.end(), [](const Dim& a, const Dim& b) {
+      return uint64_t(std::abs(a.stride) - 1) < uint64_t(std::abs(b.stride) - 1);
+    });
+  }
+  Dims result;
+  for (const Dim& dim : dims) {
+    Dim* inner = result.empty() ? nullptr : &result.back();
+    if (inner && dim.stride == inner->stride * inner->extent &&
+        dim.where_stride == inner->where_stride * inner->extent &&
+        dim.out_stride == inner->out_stride * inner->extent) {
+      inner->extent *= dim.extent;
+    } else {
+      result.push_back(dim);
+    }
+  }
+  if (result.empty()) result.push_back({1, 0, 0, 0});
+  return result;
+}
+
+}  // namespace
+
+Element Settings::out(int op) const {
+  if (op == op_all || op == op_any) return Element::boolean;
+  if (op == op_argmin || op == op_argmax) return Element::u32;
+  return op <= op_prod ? sum_out : op < op_mean ? ordered_out : real_out;
+}
+
+bool Problem::across() const {
+  auto distance = [](const Dim& dim) { return uint64_t(std::abs(dim.stride) - 1); };
+  return outputs > 1 && (length == 1 || distance(kept[0]) < distance(reduced[0]));
+}
+
+Problem make_problem(const Settings& settings, const Views& inputs) {
+  const View& x = inputs[0];
+  const View* where = inputs.size() > 1 ? &inputs[1] : nullptr;
+  Problem p{
+      {}, {}, 1, 1, x.element, x.misalignment, where ? where->misalignment : 0, where != nullptr};
+  int64_t dense = 1;
+  for (int ndim = x.shape.size(), d = ndim - 1; d >= 0; d--) {
+    if (x.shape[d] == 1) continue;
+    bool reduced = settings.reduces(d, ndim), written = !reduced || settings.softmax;
+    int at = where ? int(where->shape.size()) - (ndim - d) : -1;
+    int64_t where_stride = at >= 0 && where->shape[at] != 1 ? where->strides[at] : 0;
+    (reduced ? p.reduced : p.kept)
+        .push_back({x.shape[d], x.strides[d], where_stride, written ? dense : 0});
+    (reduced ? p.length : p.outputs) *= x.shape[d];
+    if (written) dense *= x.shape[d];
+  }
+  if (p.length == 0) p.reduced = {{1, 1, 0, 0}};
+  // An index counts in the array's own order.
+  p.reduced = collapsed(p.reduced, !settings.wants(op_argmin) && !settings.wants(op_argmax));
+  p.kept = collapsed(p.kept, true);
+  return p;
+}
+
+}  // namespace mk::reduce

@@ -1,0 +1,54 @@
+// A reduction with its layouts, for the GPU and the CPU alike.
+#pragma once
+
+#include "reduce/params.h"
+#include "runtime/view.h"
+
+namespace mk::reduce {
+
+struct Settings {
+  uint64_t axes;  // bit i is axis -1 - i, so that it holds under vmap
+  uint32_t ops;
+  Normalize softmax;
+  bool keepdims;
+  double ddof;
+  // The result's type for sum and prod, for the extremes, and for the rest.
+  Element sum_out, ordered_out, real_out;
+
+  bool wants(int op) const { return ops >> op & 1; }
+  bool reduces(int axis, int ndim) const {
+    return ndim - 1 - axis < 64 && axes >> (ndim - 1 - axis) & 1;
+  }
+  Element out(int op) const;
+};
+
+using Dims = mx::SmallVector<Dim, 4>;
+
+// Both lists are innermost first, with at least one entry.
+struct Problem {
+  Dims kept, reduced;
+  int64_t outputs, length;
+  Element in;
+  int misalignment, where_misalignment;
+  bool has_where;
+
+  // Whether neighbours in memory belong to different outputs.
+  bool across() const;
+};
+
+Problem make_problem(const Settings& settings, const Views& inputs);
+
+inline bool is_floating(Element element) {
+  return element >= Element::f16;
+}
+
+inline bool is_signed(Element element) {
+  return element >= Element::i8;
+}
+
+// The bits of an integer type's largest value.
+inline int value_bits(Element element) {
+  return element == Element::boolean ? 1 : 8 * info(element).bytes - is_signed(element);
+}
+
+}  // namespace mk::reduce

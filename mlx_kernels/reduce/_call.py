@@ -1,0 +1,125 @@
+"""Checks a reduction's options, and calls the primitive."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import mlx.core as mx
+
+from mlx_kernels import _ext
+from mlx_kernels._arguments import Stream, axis_from_end, check_array, real, wrong_kind
+
+Axis: TypeAlias = int | Sequence[int] | None
+
+# In the order of metal/reduce/params.h.
+NAMES = (
+    "sum",
+    "prod",
+    "min",
+    "max",
+    "absmax",
+    "all",
+    "any",
+    "argmin",
+    "argmax",
+    "mean",
+    "var",
+    "std",
+    "logsumexp",
+)
+SOFTMAXES = ("softmax", "log_softmax")
+MAX_AXES = 64
+
+_TYPED_BY_VALUE = {"sum", "prod", "min", "max", "absmax"}
+_UNTYPED = {"all", "any", "argmin", "argmax"}
+
+
+def reduce(
+    op: str,
+    names: tuple[str, ...],
+    a: mx.array,
+    axis: Axis,
+    keepdims: bool,
+    where: mx.array | None,
+    dtype: mx.Dtype | None,
+    stream: Stream,
+    ddof: float = 0,
+) -> list[mx.array]:
+    """One result for each of `names`, which are distinct and in the order of NAMES."""
+    if type(a) is not mx.array:
+        check_array(op, "a", a)
+    if type(axis) is not int and axis is not None:
+        axis = _axis_tuple(op, axis, a.ndim)
+    if where is not None:
+        check_array(op, "where", where)
+        if where.dtype != mx.bool_:
+            raise ValueError(f"[{op}] where must have dtype bool, got {where.dtype}.")
+    if type(keepdims) is not bool:
+        raise wrong_kind(op, "keepdims", keepdims, "a bool")
+    if dtype is not None:
+        _check_dtype(op, dtype, stream)
+    if type(ddof) is not int:
+        ddof = real(op, "ddof", ddof)
+    reduction = _reduction(op, names, a.ndim, a.dtype, axis, keepdims, dtype, ddof)
+    if reduction is None:
+        # Imported here, since complex reductions are written with the real ones.
+        from mlx_kernels.reduce._complex import reduce_complex
+
+        return [
+            reduce_complex(op, name, a, axis, keepdims, where, dtype, stream, ddof)
+            for name in names
+        ]
+    return reduction.apply(a, where, stream)
+
+
+def _axis_tuple(op: str, axis: Any, ndim: int) -> tuple[int, ...]:
+    return tuple(
+        axis_from_end(op, one, ndim) for one in (axis if isinstance(axis, Sequence) else [axis])
+    )
+
+
+def _check_dtype(op: str, dtype: object, stream: Stream) -> None:
+    if not isinstance(dtype, mx.Dtype):
+        raise wrong_kind(op, "dtype", dtype, "an mx.Dtype")
+    device = getattr(stream, "device", stream) or mx.default_device()
+    if dtype == mx.float64 and getattr(device, "type", device) == mx.gpu:
+        raise ValueError(f"[{op}] The GPU has no float64. Pass stream=mx.cpu, or dtype=mx.float32.")
+
+
+@functools.lru_cache(maxsize=4096)
+def _reduction(
+    op: str,
+    names: tuple[str, ...],
+    ndim: int,
+    given: mx.Dtype,
+    axis: int | tuple[int, ...] | None,
+    keepdims: bool,
+    dtype: mx.Dtype | None,
+    ddof: float,
+) -> _ext.Reduction | None:
+    """Nothing for a complex input."""
+    axes = tuple(range(-ndim, 0)) if axis is None else _axis_tuple(op, axis, ndim)
+    if len(set(axes)) < len(axes):
+        raise ValueError(f"[{op}] axis names one axis twice: {[one + ndim for one in axes]}.")
+    if min(axes, default=0) < -MAX_AXES:
+        raise ValueError(f"[{op}] Only the last {MAX_AXES} of the {ndim} axes can be reduced.")
+    if given == mx.complex64:
+        return None
+
+    floating = mx.issubdtype(given, mx.floating)
+    if dtype is not None and not mx.issubdtype(dtype, mx.floating):
+        whole = mx.issubdtype(dtype, mx.integer) and not floating
+        if not whole or not set(names) <= _TYPED_BY_VALUE | _UNTYPED:
+            raise ValueError(
+                f"[{op}] dtype {dtype} cannot hold the result for {given}. Use a float dtype."
+            )
+    if floating or given.size == 8:
+        summed = given
+    else:
+        summed = mx.uint32 if mx.issubdtype(given, mx.unsignedinteger) else mx.int32
+    defaults = (summed, given, given if floating else mx.float32)
+    softmax = SOFTMAXES.index(names[0]) + 1 if names[0] in SOFTMAXES else 0
+    ops = sum(1 << NAMES.index("logsumexp" if softmax else name) for name in names)
+    mask = sum(1 << (-1 - one) for one in axes)
+    sum_out, ordered_out, real_out = (default if dtype is None else dtype for default in defaults)
+    return _ext.Reduction(op, mask, ops, softmax, keepdims, ddof, sum_out, ordered_out, real_out)

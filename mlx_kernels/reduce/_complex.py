@@ -1,0 +1,78 @@
+"""Reductions of complex arrays, from those of their parts. They sort by real part first."""
+
+import mlx.core as mx
+
+from mlx_kernels._arguments import Stream
+from mlx_kernels.reduce._call import Axis, reduce
+
+
+def reduce_complex(
+    op: str,
+    name: str,
+    a: mx.array,
+    axis: Axis,
+    keepdims: bool,
+    where: mx.array | None,
+    dtype: mx.Dtype | None,
+    stream: Stream,
+    ddof: float,
+) -> mx.array:
+    with mx.stream(stream or mx.default_stream(mx.default_device())):
+        result = _reduce(op, name, a, axis, keepdims, where, ddof)
+        if dtype is None or not mx.issubdtype(result.dtype, mx.inexact):
+            return result
+        if not mx.issubdtype(
+            dtype, mx.complexfloating if result.dtype == mx.complex64 else mx.floating
+        ):
+            raise ValueError(f"[{op}] dtype {dtype} cannot hold a result of dtype {result.dtype}.")
+        return result.astype(dtype)
+
+
+def _reduce(
+    op: str, name: str, a: mx.array, axis: Axis, keepdims: bool, where: mx.array | None, ddof: float
+) -> mx.array:
+    def real(
+        name: str, x: mx.array, keepdims: bool = keepdims, where: mx.array | None = where
+    ) -> mx.array:
+        return reduce(op, (name,), x, axis, keepdims, where, None, None, ddof)[0]
+
+    def by_parts(name: str, x: mx.array, keepdims: bool = keepdims) -> mx.array:
+        return _join(real(name, x.real, keepdims), real(name, x.imag, keepdims))
+
+    if name in ("sum", "mean"):
+        return by_parts(name, a)
+    if name in ("all", "any"):
+        return real(name, mx.not_equal(a, 0))
+    if name == "absmax":
+        return real("max", mx.abs(a)) if where is None and a.size else real(name, mx.abs(a))
+    if name in ("var", "std"):
+        variance = real("var", a.real) + real("var", a.imag)
+        return variance if name == "var" else mx.sqrt(variance)
+    if name == "prod":
+        return real(name, mx.abs(a)) * mx.exp(1j * real("sum", mx.arctan2(a.imag, a.real)))
+
+    extreme = "min" if name.endswith("min") else "max"
+    everything = mx.array(True) if where is None else where
+    if name in ("min", "max", "argmin", "argmax"):
+        peak = real(extreme, a.real, keepdims=True)
+        tied = everything & ((a.real == peak) | mx.isnan(a.real))
+        second = real(name, a.imag, where=tied)
+        return second if name.startswith("arg") else _join(real(name, a.real), second)
+
+    peak = mx.stop_gradient(real("max", a.real, keepdims=True, where=everything))
+    base = mx.where(mx.isinf(peak), 0, peak)
+    powers = mx.exp(mx.where(everything, a - base, 0))
+    total = by_parts("sum", powers, keepdims=True)
+    if name == "softmax":
+        return mx.where(everything, powers / total, 0)
+    if name == "log_softmax":
+        return mx.where(everything, a - base - mx.log(total), -mx.inf)
+    result = base + mx.log(total)
+    return result if keepdims else mx.squeeze(result, axis if axis is not None else range(a.ndim))
+
+
+def _join(real: mx.array, imaginary: mx.array) -> mx.array:
+    """Exactly, where 1j * inf would make a NaN."""
+    finite = mx.isfinite(imaginary)
+    exact = mx.stop_gradient(mx.stack([real, imaginary], axis=-1).view(mx.complex64).squeeze(-1))
+    return mx.where(finite, real + 1j * mx.where(finite, imaginary, 0), exact)

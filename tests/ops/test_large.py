@@ -1,0 +1,26 @@
+"""Arrays that 32-bit indices cannot address."""
+
+import mlx.core as mx
+import numpy as np
+import pytest
+
+import mlx_kernels as mk
+from mlx_kernels.reference import to_numpy
+
+
+@pytest.mark.skipif(not mx.cuda.is_available(), reason="takes 13 GB on a GPU")
+def test_more_than_2_to_the_31_elements():
+    rows = (1 << 21) + 3
+    x = mx.contiguous(
+        mx.broadcast_to((mx.arange(rows) % 5).astype(mx.bfloat16)[:, None], (rows, 1024))
+    )
+    expected = np.arange(rows) % 5
+    assert mk.mean(x, dtype=mx.float32).item() == pytest.approx(expected.mean(), rel=1e-5)
+    ones = mx.ones((1024, 16), mx.bfloat16)
+    for result, scale in [
+        (mk.sum(x, 1), 1024),
+        (mk.hadamard_transform(x)[:, 0], 32),
+        (mk.masked_gemv(x, ones[:, 0]), 1024),
+        (mk.block_masked_mm(x, ones)[:, 3], 1024),
+    ]:
+        np.testing.assert_array_equal(to_numpy(result), expected * scale)

@@ -1,0 +1,167 @@
+"""What is particular to the reductions."""
+
+import mlx.core as mx
+import numpy as np
+import pytest
+
+import mlx_kernels as mk
+from mlx_kernels.reduce._call import NAMES
+from mlx_kernels.reference import reduction, to_numpy
+from tests.harness.call import assert_close
+from tests.harness.planning import H100, planned
+from tests.ops.test_hadamard import normal
+
+
+def check_stats(x, names=NAMES, **options):
+    values = {key: to_numpy(v) if isinstance(v, mx.array) else v for key, v in options.items()}
+    for name, result in zip(names, mk.stats(x, names, **options), strict=True):
+        assert_close(result, reduction(name, to_numpy(x), **values))
+
+
+def test_mean_of_float16_does_not_overflow(backend):
+    assert mk.mean(mx.full((1000,), 100, mx.float16)).item() == 100
+
+
+def test_mean_of_many_values_is_as_good_as_pairwise(backend):
+    count = 1 << (20 if backend.simulated_threads else 25)
+    assert mk.mean(mx.ones(count)).item() == 1
+    assert mk.mean(mx.contiguous(mx.full((count,), 0.1))).item() == pytest.approx(0.1, rel=1e-6)
+
+
+def test_softmax_of_a_vocabulary_sums_to_one(backend):
+    assert to_numpy(mk.softmax(mx.zeros(49152, mx.bfloat16))).sum() == pytest.approx(1, rel=2**-8)
+
+
+def test_shapeless_compile_with_a_size_1_axis(backend):
+    compiled = mx.compile(lambda x: mk.sum(x, -1), shapeless=True)
+    assert compiled(mx.ones((2, 1))).tolist() == [1, 1]
+    assert compiled(mx.ones((3, 4))).tolist() == [4, 4, 4]
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((40, 24), 1), ((3, 5000), 1), ((200, 24), 0)])
+def test_variance_of_a_large_mean(backend, shape, axis):
+    check_stats(normal(*shape) + 1e6, ("var", "std", "mean"), axis=axis)
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((40, 9), 1), ((2, 230_000), 1), ((20, 24), 0)])
+def test_stats_of_every_name(backend, shape, axis):
+    x = 1 + normal(*shape) / 1000
+    check_stats(x, [name for name in NAMES if name != "prod" or shape[1] < 100], axis=axis)
+
+
+def test_stats_reads_once_and_keeps_the_order_of_its_names():
+    x = normal(4, 64)
+    mx.eval(x)
+    names = ("var", "absmax", "mean", "var")
+    assert len(planned(lambda: mk.stats(x, names, axis=-1), H100)) == 1
+    check_stats(x, names, axis=-1)
+
+
+@pytest.mark.parametrize(
+    ("names", "error"), [(("mean", "median"), ValueError), ((), ValueError), ("mean", TypeError)]
+)
+def test_stats_refuses_bad_names(names, error):
+    with pytest.raises(error, match=r"^\[stats\] names must be"):
+        mk.stats(mx.ones(3), names)
+
+
+def test_stats_under_grad_jvp_and_vmap(backend):
+    x = normal(3, 5, 16)
+
+    def both(mean_and_peak):
+        def loss(x):
+            mean, _, peak = mean_and_peak(x)
+            return (mean * peak).sum()
+
+        return mx.vmap(mx.grad(loss))(x), mx.jvp(loss, [x], [x * x])[1][0]
+
+    ours = both(lambda x: mk.stats(x, ("mean", "argmax", "max"), axis=-1))
+    for got, expected in zip(ours, both(lambda x: (x.mean(-1), None, x.max(-1))), strict=True):
+        assert_close(got, to_numpy(expected), slack=4)
+
+
+@pytest.mark.parametrize("length", [6, 600])
+def test_nan_infinities_and_ties(backend, length):
+    x = np.ones((6, length), np.float32)
+    x[0, [2, 4]] = np.nan
+    x[1, 3], x[2, 1], x[3] = np.inf, -np.inf, -np.inf
+    x[4, [1, 5]], x[5, [2, 3]] = 7, -7
+    check_stats(mx.array(x), axis=1)
+    check_stats(mx.array(np.ascontiguousarray(x.T)), axis=0)
+
+
+def test_unselected_values_never_count(backend):
+    where = mx.array([[True, False, True, False], [False] * 4] * 8)
+    x = mx.where(where, normal(16, 4), mx.nan)
+    check_stats(x, axis=1, where=where)
+    for name in ("softmax", "log_softmax"):
+        assert_close(
+            getattr(mk, name)(x, 1, where=where),
+            reduction(name, to_numpy(x), 1, where=to_numpy(where)),
+        )
+    for name in (
+        "sum",
+        "prod",
+        "max",
+        "absmax",
+        "mean",
+        "var",
+        "std",
+        "logsumexp",
+        "softmax",
+        "log_softmax",
+    ):
+        result, (gradient,) = mx.vjp(
+            lambda x, name=name: getattr(mk, name)(x, 1, where=where),
+            [x],
+            [mx.ones(x.shape if "soft" in name else 16)],
+        )
+        assert not mx.isnan(gradient).any() and not (gradient * ~where).any(), (name, result)
+
+
+def test_ties_share_the_gradient(backend):
+    x = mx.array([3.0, -3, 3, 1])
+    assert mx.grad(mk.max)(x).tolist() == [0.5, 0, 0.5, 0]
+    assert mx.jvp(mk.absmax, [x], [mx.array([3.0, -6, 0, 9])])[1][0].item() == pytest.approx(3)
+
+
+def test_product_with_zeros_has_both_derivatives(backend):
+    assert mx.grad(mk.prod)(mx.array([2.0, 0, 3])).tolist() == [0, 6, 0]
+    second = mx.grad(lambda x: mx.grad(mk.prod)(x)[0])
+    assert second(mx.array([0.0, 0, 3])).tolist() == [0, 3, 0]
+    assert second(mx.array([2.0, 0, 3])).tolist() == [0, 3, 0]
+
+
+def test_integers_are_exact_and_only_sums_wrap(backend):
+    large = mx.array([2**62 + 1, -(2**62), 2**62 + 3], mx.int64)
+    assert [r.item() for r in mk.stats(large, ("sum", "min", "max", "argmax"))] == [
+        2**62 + 4,
+        -(2**62),
+        2**62 + 3,
+        2,
+    ]
+    assert mk.max(mx.array(np.array([1, 2**63 + 5], np.uint64))).item() == 2**63 + 5
+    big = mx.full((4,), 2**30, mx.int32)
+    assert (mk.sum(big).item(), mk.sum(big, dtype=mx.int64).item()) == (0, 2**32)
+    assert (mk.mean(big).item(), mk.var(big).item()) == (2**30, 0)
+    assert mk.prod(mx.array([-3, 100, 100], mx.int8)).item() == -30000
+    nothing = mx.array(False)
+    assert [r.item() for r in mk.stats(mx.ones(3, mx.int8), ("min", "max"), where=nothing)] == [
+        127,
+        -128,
+    ]
+
+
+def test_dtype_is_the_results(backend):
+    x = mx.full((3, 1000), 100, mx.float16)
+    assert mk.sum(x, 1, dtype=mx.float32).tolist() == [100_000] * 3
+    assert_close(mk.softmax(x, 1, dtype=mx.float32), np.full(x.shape, 1e-3))
+    assert mk.max(mx.arange(5), dtype=mx.bfloat16).dtype == mx.bfloat16
+
+
+def test_ddof_and_correction():
+    x = normal(5, 7)
+    assert_close(mk.var(x, 1, False, 2), to_numpy(x).var(1, ddof=2))
+    assert_close(mk.std(x, correction=1), np.asarray(to_numpy(x).std(ddof=1)))
+    with pytest.raises(ValueError, match="not both"):
+        mk.var(x, ddof=1, correction=1)
