@@ -64,13 +64,19 @@ struct Reader {
     return at;
   }
 
+  // With C::snug one block holds the row, and only its last step can be past the end.
+  static constexpr bool always_exists(int step) {
+    return step == 0 || (C::snug && step + 1 < C::batch);
+  }
+
   // Steps from `end` on repeat the first, and do not count.
   template <bool Ragged>
   MK_INLINE void load(Index first, Index end) thread {
     MK_UNROLL
     for (int i = 0; i < walks * C::batch; i++) {
       Index step = first + i % C::batch * C::lanes;
-      Place at = place(i / C::batch, !Ragged || step < end ? step : first);
+      Place at =
+          place(i / C::batch, !Ragged || always_exists(i % C::batch) || step < end ? step : first);
       packs[i / C::batch][i % C::batch] = load_pack<C::chunk>(in + at.in);
       if constexpr (C::where_packed) {
         selected[i / C::batch][i % C::batch] = load_pack<C::chunk>(where + at.where);
@@ -90,7 +96,8 @@ struct Reader {
   }
   MK_INLINE bool is_selected(int row, int i) const thread {
     if constexpr (C::has_where) {
-      return C::across ? selected[0][i].values[row] : selected[row][i / C::chunk].values[i % C::chunk];
+      return C::across ? selected[0][i].values[row]
+                       : selected[row][i / C::chunk].values[i % C::chunk];
     } else {
       return true;
     }
@@ -108,7 +115,7 @@ struct Reader {
       for (int i = 0; i < block_values; i++) {
         Index step = first + i / step_values * C::lanes;
         values[i] = value(row, i);
-        kept[i] = is_selected(row, i) && (!Ragged || i < step_values || step < end);
+        kept[i] = is_selected(row, i) && (!Ragged || always_exists(i / step_values) || step < end);
         indices[i] = uint(head + step * step_values) + i % step_values;
       }
       states.template add<block_values, (Ragged && C::batch > 1) || C::has_where>(row, values, kept,
@@ -116,10 +123,14 @@ struct Reader {
     }
   }
 
-  // The few values before and after a row's aligned chunks.
+  // One of the few values before and after a row's aligned chunks, or the length if none is left.
+  MK_INLINE Index edge_term() const thread {
+    return min(lane < head ? lane : lane + steps() * C::chunk, Index(params->header.length));
+  }
+
   template <typename S>
   MK_INLINE void add_edges(thread S& states) thread {
-    Index term = lane < head ? lane : lane + steps() * C::chunk;
+    Index term = edge_term();
     if (term >= Index(params->header.length)) return;
     In edge = in[starts[0].in + int64_t(term)];
     bool kept = true;

@@ -21,6 +21,11 @@ MK_INLINE void write_softmax(thread Reader<C>& reader, const thread States<C>& s
     bases[row] = R::finite(states.logsumexp(row).a);
     by[row] = R::normalizer(states.logsumexp(row), logs);
   }
+  if (C::peels && first == reader.lane && reader.exists(0) &&
+      reader.edge_term() < reader.params->header.length) {
+    int64_t at = reader.starts[0].in + int64_t(reader.edge_term());
+    out[at] = typename C::RealOut(R::normalized(float(reader.in[at]), bases[0], by[0], logs));
+  }
   for (; first < end; first += C::batch * C::lanes) {
     if (!C::one_block) reader.template load<true>(first, end);
     MK_UNROLL

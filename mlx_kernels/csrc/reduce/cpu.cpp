@@ -10,7 +10,7 @@ namespace mk::reduce {
 namespace {
 
 // Shorter rows cost less to transpose than to merge across lanes.
-constexpr int64_t short_row = 128;
+constexpr int64_t short_row = 400;
 
 Element working_element(int op, Element in, Element out) {
   bool exact = op < op_mean && !is_floating(in) && !(op <= op_prod && is_floating(out));

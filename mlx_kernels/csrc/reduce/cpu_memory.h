@@ -31,13 +31,13 @@ struct Source {
   int64_t Dim::* stride;
 };
 
+// The same run `ahead` elements on will be needed soon, and the processor would not foresee it.
 template <typename T>
 __attribute__((noinline)) void read_values(const Source& source, int64_t at, int64_t stride,
-                                           int count, T* to) {
+                                           int count, T* to, int64_t ahead = 0) {
   with_real_type(source.element, source.data, [&](auto* data) {
-    // What follows will be needed once this is reduced.
-    for (int i = 0; stride == 1 && i < count; i += 64 / sizeof(*data))
-      __builtin_prefetch(data + at + count + i, 0, 2);
+    for (int i = 0; ahead && stride == 1 && i < count; i += 64 / sizeof(*data))
+      __builtin_prefetch(data + at + ahead + i, 0, 2);
     read_run(data + at, stride, count, to);
   });
 }
@@ -85,9 +85,12 @@ void read_across(const CpuReduction& r, const Source& source, Place start, int64
       });
     }
   }
+  if (r.reduced_rank == 1 && across == 1 && along == pitch && outputs == pitch) {
+    return read_values(source, start.*source.offset + first * along, 1, count * pitch, to);
+  }
   for (int term = 0; term < count; term++) {
     read_values(source, walk(r.reduced, r.reduced_rank, first + term, start).*source.offset, across,
-                outputs, to + term * pitch);
+                outputs, to + term * pitch, r.walk == Walk::across ? 6 * along : 0);
   }
 }
 

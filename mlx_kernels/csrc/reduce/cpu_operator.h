@@ -20,6 +20,7 @@ struct Block {
   int count, width;
   // The index of a value is first + line * line_step + lane * lane_step.
   int64_t first, line_step, lane_step;
+  int64_t ahead;  // how far on to prefetch, if the values are the input's own
 };
 
 // Each works on the states of `width` values.
@@ -59,8 +60,9 @@ struct VectorOperator {
       I indices[N];
       MK_UNROLL
       for (int i = 0; i < N; i++) {
-        values[i] =
-            load_as<V>(static_cast<const T*>(block.values) + (line + i) * block.pitch + column);
+        const T* from = static_cast<const T*>(block.values) + (line + i) * block.pitch + column;
+        __builtin_prefetch(from + block.ahead, 0, 2);
+        values[i] = load_as<V>(from);
         if (Masked)
           kept[i] = load_as<V>(static_cast<const T*>(block.kept) + (line + i) * block.kept_pitch +
                                column) != 0;

@@ -129,7 +129,7 @@ class Worker {
         r_.reduced[0].stride == 1) {
       const T* from = static_cast<const T*>(r_.in) + start_.in + first;
       whole.values = from;
-      for (int i = 0; i < count; i += 16) __builtin_prefetch(from + count + i, 0, 2);
+      whole.ahead = 512;
       if (full < count) read_run(from + full, 1, count - full, buffer + full);
     } else {
       read_along(r_, input(), start_, first, count, buffer);
@@ -205,7 +205,14 @@ class Worker {
     bool logs = r_.softmax == log_softmax;
     read_values(input(), at.in, along.stride, count, values);
     if (r_.where) read_values(where(), at.where, along.where_stride, count, kept);
+    // Memory is idle during the exponentials, so they fetch this run's output and the next row.
+    const char* out = static_cast<char*>(r_.ops[0].out) + at.out * out_bytes_;
+    const char* next =
+        static_cast<const char*>(r_.in) +
+        (at.in + (Across ? 6 * r_.reduced[0].stride : r_.kept[0].stride)) * in_bytes_;
     for (int i = 0; i < count; i += lanes<T>) {
+      __builtin_prefetch(out + i * out_bytes_, 1);
+      __builtin_prefetch(next + i * in_bytes_, 0, 2);
       Vec<T> y = VectorOperator<op_logsumexp, T>::R::normalized(
           load(values + i), Across ? load(bases + i) : splat(*bases),
           Across ? load(by + i) : splat(*by), logs);
@@ -223,6 +230,7 @@ class Worker {
   const OperatorKernel* kernels_[operators];
   Place start_;
   int outputs_, depth_;
+  int in_bytes_ = info(r_.element).bytes, out_bytes_ = info(r_.ops[0].out_element).bytes;
   int64_t pushed_;
 };
 

@@ -29,6 +29,13 @@ int64_t aligned_run(const Problem& p, const Dim& inner, int64_t Dim::* stride,
   return bits & -bits;
 }
 
+// Whether each value has the same offset in the output as in the input's aligned buffer.
+bool aligned_alike(const Problem& p) {
+  auto same = [](const Dim& dim) { return dim.stride == dim.out_stride; };
+  return p.misalignment == 0 && std::ranges::all_of(p.kept, same) &&
+         std::ranges::all_of(p.reduced, same);
+}
+
 Tiling choose_tiling(const Settings& settings, const Problem& p, const GpuLimits& limits) {
   Tiling t{p.across()};
   const Dim& inner = t.across ? p.kept[0] : p.reduced[0];
@@ -36,7 +43,7 @@ Tiling choose_tiling(const Settings& settings, const Problem& p, const GpuLimits
   int widest = std::min(16 / bytes, t.across && op_count > 1 ? 4 : 8);
   t.chunk = std::min<int64_t>(aligned_run(p, inner, &Dim::stride, p.misalignment / bytes), widest);
   t.peels = !t.across && t.chunk < widest && inner.stride == 1 && p.reduced.size() == 1 &&
-            p.length >= 512 && !p.has_where && !settings.softmax;
+            p.length >= 512 && !p.has_where && (!settings.softmax || aligned_alike(p));
   if (t.peels) t.chunk = widest;
   t.steps = t.across ? p.length : p.length / t.chunk;
   // Enough loads in flight for each thread, however narrow they are.
@@ -52,7 +59,9 @@ Tiling choose_tiling(const Settings& settings, const Problem& p, const GpuLimits
     // Few lanes merge cheaply, but fewer than this would use part of each 32 bytes they fetch.
     int64_t least_lanes =
         std::min(power_below(t.steps), int64_t(t.steps > 16 ? 64 : 32) / (t.chunk * bytes));
-    if (p.length * bytes <= 32) least_lanes = 1;
+    if (p.length * bytes <= 32)
+      least_lanes =
+          settings.softmax && t.steps > 2 ? std::min<int64_t>(4, power_below(t.steps)) : 1;
     t.lanes =
         std::max(least_lanes, most_lanes <= 32 || settings.softmax
                                   ? most_lanes
@@ -65,6 +74,7 @@ Tiling choose_tiling(const Settings& settings, const Problem& p, const GpuLimits
   while (t.lanes < most_lanes && ceil_div(p.outputs, t.tile_outputs()) < limits.cores &&
          (!t.across || t.lanes < 32))
     t.lanes *= 2;
+  if (!t.peels) t.batch = std::clamp<int64_t>(ceil_div(t.steps, t.lanes), 1, t.batch);
   return t;
 }
 
@@ -99,11 +109,13 @@ Config configure(const Settings& s, const Problem& p, const Tiling& t) {
       .flag("is_signed", is_signed(p.in))
       .flag("across", t.across)
       .flag("peels", t.peels)
+      .flag("snug", !t.peels && t.batch == ceil_div(t.steps, t.lanes))
       .flag("unit_stride", p.reduced[0].stride == 1)
       .flag("has_where", p.has_where)
       .flag("where_packed", p.has_where && aligned_run(p, inner, &Dim::where_stride,
                                                        p.where_misalignment) >= t.chunk)
-      .flag("out_packed", s.softmax && aligned_run(p, inner, &Dim::out_stride, 0) >= t.chunk);
+      .flag("out_packed",
+            s.softmax && (t.peels || aligned_run(p, inner, &Dim::out_stride, 0) >= t.chunk));
   return config;
 }
 
