@@ -44,7 +44,7 @@ def measure(job: Job, rounds: int) -> Result:
     if job.floor_bytes:
         runners[FLOOR] = _plain_pass(job.floor_bytes, len(sets))
 
-    calls = {name: _warm_up(runner, most_calls) for name, runner in runners.items()}
+    calls = {name: _warm_up(runner, len(sets), most_calls) for name, runner in runners.items()}
     seconds: dict[str, list[float]] = {name: [] for name in runners}
     for _, (name, runner) in itertools.product(range(rounds), runners.items()):
         if not on_gpu():
@@ -86,9 +86,10 @@ def _time(runner: Runner, calls: int) -> float:
     return (time.perf_counter() - start) / calls
 
 
-def _warm_up(runner: Runner, most_calls: int) -> int:
+def _warm_up(runner: Runner, sets: int, most_calls: int) -> int:
     """Returns how many calls make a turn."""
-    runner(1)
+    # On CUDA, an input that the host has read moves back at its next use.
+    runner(sets if on_gpu() else 1)
     calls = max(1, min(most_calls, int(SECONDS_PER_TURN / _time(runner, 1))))
     runner(calls)
     return calls

@@ -32,7 +32,6 @@ def jobs() -> Iterator[Job]:
             )
 
     base = _job("Reduce, other calls", "var", mx.bfloat16, (size >> 12, 4096))
-    stock = base.rivals[STOCK]
     yield base
     for label, op in {
         "stats of mean, var, absmax": lambda x: ours.stats(x, STATS, axis=-1)[1],
@@ -40,14 +39,18 @@ def jobs() -> Iterator[Job]:
         "vmap": mx.vmap(base.ours),
     }.items():
         yield dataclasses.replace(base, name=label, ours=op, rivals={}, peers={})
-    yield dataclasses.replace(
-        base,
-        name="gradient",
-        ours=_gradient(base.ours),
-        rivals={STOCK: _gradient(stock)},
-        peers={},
-        error=_gradient_error,
-    )
+    for name in ("var", "max", "logsumexp", "softmax"):
+        job = _job(base.group, name, mx.bfloat16, (size >> 12, 4096))
+        yield dataclasses.replace(
+            job,
+            name=f"{name}, with its gradient",
+            ours=_gradient(job.ours),
+            rivals={STOCK: _gradient(job.rivals[STOCK])},
+            peers={},
+            error=functools.partial(_gradient_error, job.rivals[STOCK]),
+            floor_bytes=2 * job.floor_bytes if name != "softmax" else job.floor_bytes,
+            slack=8,
+        )
 
 
 def quick_jobs() -> Iterator[Job]:
@@ -102,9 +105,15 @@ def _torch(name: str, axis: int, x: mx.array) -> Callable[[], object]:
 
 
 def _gradient(op: Op) -> Op:
-    return mx.grad(lambda x: op(x).sum())
+    """The result is its own cotangent."""
+
+    def gradient(x: mx.array) -> mx.array:
+        return mx.vjp(op, [x], [op(x)])[1][0]
+
+    return gradient
 
 
-def _gradient_error(gradient: mx.array, x: mx.array) -> float:
-    row = to_numpy(x[0])
-    return relative_error(to_numpy(gradient[0]), 2 * (row - row.mean()) / len(row))
+def _gradient_error(stock: Op, gradient: mx.array, x: mx.array) -> float:
+    with mx.stream(mx.cpu):
+        expected = _gradient(stock)(x[:4].astype(mx.float64))
+        return relative_error(to_numpy(gradient[:4]), to_numpy(expected))

@@ -15,11 +15,6 @@ int64_t count(const BatchDims& dims) {
   return product;
 }
 
-int64_t stride_from_end(const mx::Shape& shape, const mx::Strides& strides, int back) {
-  int d = int(shape.size()) - back;
-  return d < 0 || shape[d] == 1 ? 0 : strides[d];
-}
-
 void extend(BatchDims& dims, const BatchDim& dim) {
   bool follows = !dims.empty();
   for (int role = 0; follows && role < roles; role++) {

@@ -1,6 +1,7 @@
 #include "reduce/derivatives.h"
 
 #include "mlx/ops.h"
+#include "scaled_gap/primitive.h"
 
 namespace mk::reduce {
 
@@ -44,39 +45,40 @@ mx::array Derivatives::count() const {
       stream_);
 }
 
-mx::array Derivatives::slopes(int op) const {
+mx::array Derivatives::times(const mx::array& a, const mx::array& b) const {
+  return scale_gap(a, number(0), b, working_, stream_);
+}
+
+Derivatives::Slopes Derivatives::slopes(int op) const {
   // Where nothing is selected the slopes are dropped, but must not bring NaN into second ones.
-  auto share = [&](const mx::array& a, const mx::array& among) {
-    return mx::divide(
-        a,
-        where_ ? mx::where(mx::greater(count(), number(0), stream_), among, number(1), stream_)
-               : among,
-        stream_);
+  auto if_any = [&](const mx::array& a) {
+    return where_ ? mx::where(mx::greater(count(), number(0), stream_), a, number(1), stream_) : a;
   };
+  auto share = [&](const mx::array& among) { return mx::reciprocal(if_any(among), stream_); };
   switch (op) {
     case op_sum:
-      return number(1);
+      return {number(1), number(0), number(1)};
     case op_mean:
-      return share(number(1), count());
+      return {number(1), number(0), share(count())};
     case op_prod:
-      return slopes_of_product();
+      return {slopes_of_product(), number(0), number(1)};
     case op_logsumexp:
-      return reduced(op, x_, plain_softmax);
+      return {reduced(op, x_, plain_softmax), number(0), number(1)};
     case op_var:
     case op_std: {
-      mx::array gaps = selected(mx::subtract(x_, reduced(op_mean, x_), stream_));
       mx::array freedom =
           mx::maximum(mx::subtract(count(), number(settings_.ddof), stream_), number(0), stream_);
-      return share(
-          gaps, mx::multiply(freedom, op == op_var ? number(0.5) : reduced(op_std, x_), stream_));
+      mx::array spread = op == op_var ? number(0.5) : reduced(op_std, x_);
+      return {selected(x_), if_any(reduced(op_mean, x_)),
+              share(mx::multiply(freedom, spread, stream_))};
     }
     default: {
-      // Ties share evenly.
+      // Ties share evenly. An extreme is one of the values, so their own type holds it exactly.
       mx::array x = mx::stop_gradient(x_, stream_);
-      mx::array ties =
-          mx::equal(op == op_absmax ? mx::abs(x, stream_) : x, reduced(op, x), stream_);
-      mx::array shares = share(ties, reduced(op_sum, ties));
-      return op == op_absmax ? mx::multiply(shares, mx::sign(x, stream_), stream_) : shares;
+      mx::array extreme = mx::astype(reduced(op, x), x.dtype(), stream_);
+      mx::array ties = mx::equal(op == op_absmax ? mx::abs(x, stream_) : x, extreme, stream_);
+      return {op == op_absmax ? times(ties, mx::sign(x, stream_)) : ties, number(0),
+              share(reduced(op_sum, ties))};
     }
   }
 }
@@ -97,25 +99,30 @@ mx::array Derivatives::slopes_of_product() const {
   return mx::multiply(mx::divide(reduced(op_prod, factors), factors, stream_), of_zeros, stream_);
 }
 
-mx::array Derivatives::push_forward(int op, const mx::array& tangent) const {
-  if (op == op_sum && !settings_.softmax) return reduced(op, tangent);
-  mx::array weights = slopes(op),
-            mean = reduced(op_sum, mx::multiply(selected(tangent), weights, stream_));
-  if (!settings_.softmax) return mean;
-  mx::array centred = selected(mx::subtract(tangent, mean, stream_));
-  return settings_.softmax == log_softmax ? centred : mx::multiply(centred, weights, stream_);
+mx::array Derivatives::push_forward(int op, const mx::array& tangent, mx::Dtype dtype) const {
+  if (op == op_sum) return reduced(op, tangent);
+  Slopes s = slopes(op);
+  mx::array moves = selected(tangent);
+  mx::array total = reduced(op_sum, scale_gap(s.values, s.centre, moves, working_, stream_));
+  if (!settings_.softmax) return mx::multiply(total, s.factor, stream_);
+  mx::array weights = settings_.softmax == log_softmax ? number(1) : s.values;
+  return selected(scale_gap(moves, total, weights, dtype, stream_));
 }
 
 mx::array Derivatives::pull_back(int op, const mx::array& cotangent) const {
+  mx::Dtype dtype = mx::issubdtype(x_.dtype(), mx::floating) ? x_.dtype() : working_;
   // Softmax's Jacobian is symmetric.
-  if (settings_.softmax == plain_softmax) return push_forward(op, cotangent);
+  if (settings_.softmax == plain_softmax) return push_forward(op, cotangent, dtype);
+  Slopes s = slopes(op);
   if (settings_.softmax == log_softmax) {
-    return selected(mx::subtract(
-        cotangent, mx::multiply(slopes(op), reduced(op_sum, cotangent), stream_), stream_));
+    return selected(scale_gap(cotangent, times(s.values, reduced(op_sum, cotangent)), number(1),
+                              dtype, stream_));
   }
-  mx::array gradient = op == op_sum ? cotangent : mx::multiply(cotangent, slopes(op), stream_);
-  return selected(
-      mx::broadcast_arrays({mx::astype(gradient, x_.dtype(), stream_), x_}, stream_)[0]);
+  mx::array factor = op == op_sum ? cotangent : mx::multiply(cotangent, s.factor, stream_);
+  mx::array gradient = op == op_sum || op == op_mean
+                           ? mx::astype(factor, dtype, stream_)
+                           : scale_gap(s.values, s.centre, factor, dtype, stream_);
+  return selected(mx::broadcast_arrays({gradient, x_}, stream_)[0]);
 }
 
 }  // namespace mk::reduce

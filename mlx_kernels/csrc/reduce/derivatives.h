@@ -1,21 +1,28 @@
-// Derivatives of the reductions, as graphs of further reductions and elementwise ops.
+// Derivatives of the reductions, as graphs of further reductions and of scale_gap.
 #pragma once
 
 #include "reduce/primitive.h"
 
 namespace mk::reduce {
 
-// All arrays here have the input's rank, and at least float32 precision.
+// Tangents and cotangents have the input's rank. Sums have at least float32 precision.
 class Derivatives {
  public:
   Derivatives(const std::vector<mx::array>& primals, const Settings& settings, mx::Stream stream);
 
-  mx::array push_forward(int op, const mx::array& tangent) const;
+  // A softmax's tangent is rounded to `dtype` at once. Other results are small, and are not.
+  mx::array push_forward(int op, const mx::array& tangent, mx::Dtype dtype) const;
   mx::array pull_back(int op, const mx::array& cotangent) const;
 
  private:
-  // The derivative of an output by each of its values, wherever that is selected.
-  mx::array slopes(int op) const;
+  // An output's derivative by each selected value is (values - centre) * factor. Only `values` is
+  // as large as the input.
+  struct Slopes {
+    mx::array values, centre, factor;
+  };
+
+  Slopes slopes(int op) const;
+  mx::array times(const mx::array& a, const mx::array& b) const;
   mx::array slopes_of_product() const;
   mx::array reduced(int op, const mx::array& a, Normalize softmax = no_softmax) const;
   mx::array count() const;

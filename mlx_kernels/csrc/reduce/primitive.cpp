@@ -54,7 +54,8 @@ class Reduce : public Op {
     std::vector<mx::array> results;
     for (int op = 0; op < operators; op++) {
       if (!settings_.wants(op)) continue;
-      mx::array tangent = derivatives.push_forward(is_smooth(op) ? op : op_sum, tangents[0]);
+      mx::array tangent = derivatives.push_forward(is_smooth(op) ? op : op_sum, tangents[0],
+                                                   dtype_of(settings_.real_out));
       if (drops_axes())
         tangent = mx::squeeze(tangent, reduced_axes(settings_, tangent.ndim()), stream());
       tangent = mx::astype(tangent, dtype_of(settings_.out(op)), stream());

@@ -47,8 +47,7 @@ Problem make_problem(const Settings& settings, const Views& inputs) {
   for (int ndim = x.shape.size(), d = ndim - 1; d >= 0; d--) {
     if (x.shape[d] == 1) continue;
     bool reduced = settings.reduces(d, ndim), written = !reduced || settings.softmax;
-    int at = where ? int(where->shape.size()) - (ndim - d) : -1;
-    int64_t where_stride = at >= 0 && where->shape[at] != 1 ? where->strides[at] : 0;
+    int64_t where_stride = where ? stride_from_end(where->shape, where->strides, ndim - d) : 0;
     (reduced ? p.reduced : p.kept)
         .push_back({x.shape[d], x.strides[d], where_stride, written ? dense : 0});
     (reduced ? p.length : p.outputs) *= x.shape[d];

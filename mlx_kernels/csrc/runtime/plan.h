@@ -61,7 +61,7 @@ struct Launch {
   Config config;
   int64_t groups;
   int threads;
-  int threadgroup_bytes;
+  int threadgroup_bytes = 0;
   // What a thread should get. Left to itself, CUDA saves registers by making loads wait.
   int registers = 64;
   std::vector<Binding> buffers;

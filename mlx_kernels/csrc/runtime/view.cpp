@@ -25,6 +25,11 @@ View::View(const mx::array& array)
       strides(array.strides()),
       misalignment(array.offset() % max_alignment) {}
 
+int64_t stride_from_end(const mx::Shape& shape, const mx::Strides& strides, int back) {
+  int d = int(shape.size()) - back;
+  return d < 0 || shape[d] == 1 ? 0 : strides[d];
+}
+
 mx::Strides dense_strides(const mx::Shape& shape, std::span<const int> order) {
   mx::Strides strides(shape.size(), 1);
   int64_t stride = 1;

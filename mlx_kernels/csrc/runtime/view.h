@@ -24,6 +24,9 @@ struct View {
 
 using Views = std::vector<View>;
 
+// The stride along axis -back, or 0 where the array would be broadcast.
+int64_t stride_from_end(const mx::Shape& shape, const mx::Strides& strides, int back);
+
 // The strides of a dense array whose axes lie in memory in this order, outermost first.
 mx::Strides dense_strides(const mx::Shape& shape, std::span<const int> order);
 

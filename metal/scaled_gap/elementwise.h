@@ -1,0 +1,59 @@
+// (a - b) * c in float32, rounded once. A thread takes C::count vectors of C::width neighbours.
+#pragma once
+
+#include "portable/threads.h"
+#include "portable/wide.h"
+#include "scaled_gap/params.h"
+
+namespace mk {
+namespace scaled_gap {
+
+// Step is the operand's innermost stride if that is 0, or 1 and aligned. Otherwise it is -1.
+template <int Width, int Step, typename T>
+MK_INLINE void load_operand(const device T* from, int64_t stride, thread float* x) {
+  if constexpr (Step == 1) {
+    load_wide<Width>(from, x);
+  } else {
+    MK_UNROLL
+    for (int i = 0; i < Width; i++) x[i] = float(from[Step == 0 ? 0 : i * stride]);
+  }
+}
+
+template <typename C>
+MK_INLINE void elementwise(const device typename C::A* a, const device typename C::B* b,
+                           const device typename C::Factor* c, device typename C::Out* out,
+                           constant Params<C::rank>& params, threadgroup float*,
+                           Position position) {
+  using Index = typename C::Index;
+  Index first = ((Index(params.header.first_group) + position.group) * C::count * C::threads +
+                 position.index) *
+                C::width;
+  Index size = Index(params.header.size);
+  float x[C::count][3][C::width];
+  MK_UNROLL
+  for (int n = 0; n < C::count; n++) {
+    Index index = min(Index(first + n * C::threads * C::width), Index(size - C::width));
+    int64_t at[3] = {0, 0, 0};
+    MK_UNROLL
+    for (int d = 0; d < C::rank; d++) {
+      Index extent = Index(params.dims[d].extent);
+      int64_t coordinate = int64_t(d + 1 < C::rank ? index % extent : index);
+      index /= extent;
+      MK_UNROLL
+      for (int i = 0; i < 3; i++) at[i] += coordinate * params.dims[d].strides[i];
+    }
+    load_operand<C::width, C::a_step>(a + at[0], params.dims[0].strides[0], x[n][0]);
+    load_operand<C::width, C::b_step>(b + at[1], params.dims[0].strides[1], x[n][1]);
+    load_operand<C::width, C::c_step>(c + at[2], params.dims[0].strides[2], x[n][2]);
+  }
+  MK_UNROLL
+  for (int n = 0; n < C::count; n++) {
+    MK_UNROLL
+    for (int i = 0; i < C::width; i++) x[n][0][i] = (x[n][0][i] - x[n][1][i]) * x[n][2][i];
+    Index index = first + n * C::threads * C::width;
+    if (index < size) store_wide<C::width>(x[n][0], out + index);
+  }
+}
+
+}  // namespace scaled_gap
+}  // namespace mk

@@ -1,0 +1,73 @@
+#include "scaled_gap/plan.h"
+
+#include "mlx/utils.h"
+
+namespace mk::scaled_gap {
+
+Dims collapsed_dims(const Views& inputs) {
+  mx::Shape shape;
+  for (const View& input : inputs) shape = mx::broadcast_shapes(shape, input.shape);
+  Dims dims = {Dim{1}};
+  for (int back = 1; back <= int(shape.size()); back++) {
+    Dim dim{shape.end()[-back]};
+    if (dim.extent == 1) continue;
+    bool follows = true;
+    for (int i = 0; i < 3; i++) {
+      dim.strides[i] = stride_from_end(inputs[i].shape, inputs[i].strides, back);
+      follows &= dim.strides[i] == dims.back().strides[i] * dims.back().extent;
+    }
+    if (dims.back().extent == 1) {
+      dims.back() = dim;
+    } else if (follows) {
+      dims.back().extent *= dim.extent;
+    } else {
+      dims.push_back(dim);
+    }
+  }
+  return dims;
+}
+
+int64_t size_of(const Dims& dims) {
+  int64_t size = 1;
+  for (const Dim& dim : dims) size *= dim.extent;
+  return size;
+}
+
+Plan plan(const Views& inputs, Element out, const GpuLimits& limits) {
+  Dims dims = collapsed_dims(inputs);
+  Header header = {size_of(dims)};
+  int width = std::min<int64_t>(dims[0].extent & -dims[0].extent, 4), count = width == 1 ? 8 : 4;
+  auto step = [&](int i) {
+    bool aligned = inputs[i].misalignment % (width * info(inputs[i].element).bytes) == 0;
+    for (size_t d = 1; d < dims.size(); d++) aligned &= dims[d].strides[i] % width == 0;
+    return dims[0].strides[i] == 0 ? 0 : dims[0].strides[i] == 1 && aligned ? 1 : -1;
+  };
+
+  Launch launch{"scaled_gap/elementwise.h", "scaled_gap::elementwise"};
+  launch.config.type("A", inputs[0].element)
+      .type("B", inputs[1].element)
+      .type("Factor", inputs[2].element)
+      .type("Out", out)
+      .type("Index", header.size < 1 << 30 ? Element::u32 : Element::u64)
+      .number("rank", dims.size())
+      .number("width", width)
+      .number("count", count)
+      .number("a_step", step(0))
+      .number("b_step", step(1))
+      .number("c_step", step(2));
+  launch.threads = 256;
+  for (int i = 0; i < 3; i++) launch.bind({{Source::input, i, Access::read, inputs[i].element}});
+  launch.bind({{Source::output, 0, Access::create, out}});
+  launch.params_type = "scaled_gap::Params<" + std::to_string(dims.size()) + ">";
+  int64_t per_group = launch.threads * count * width;
+  Plan plan;
+  add_launches(plan, launch, ceil_div(header.size, per_group), per_group * memory_work, limits,
+               [&](Launch& part, int64_t first_group) {
+                 header.first_group = first_group;
+                 part.add_params(header);
+                 for (const Dim& dim : dims) part.add_params(dim);
+               });
+  return plan;
+}
+
+}  // namespace mk::scaled_gap

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "mlx/stream.h"
+#include "runtime/view.h"
+
+namespace mk {
+
+// (a - b) * c as a float `dtype`, in one pass, with broadcasting. It is the elementwise half of a
+// reduction's derivative, for which MLX's own ops would take a pass for each cast and operator.
+mx::array scale_gap(const mx::array& a, const mx::array& b, const mx::array& c, mx::Dtype dtype,
+                    mx::Stream stream);
+
+}  // namespace mk
