@@ -43,13 +43,17 @@ MK_INLINE void elementwise(const device typename C::A* a, const device typename 
       for (int i = 0; i < 3; i++) at[i] += coordinate * params.dims[d].strides[i];
     }
     load_operand<C::width, C::a_step>(a + at[0], params.dims[0].strides[0], x[n][0]);
-    load_operand<C::width, C::b_step>(b + at[1], params.dims[0].strides[1], x[n][1]);
-    load_operand<C::width, C::c_step>(c + at[2], params.dims[0].strides[2], x[n][2]);
+    if (C::subtracts)
+      load_operand<C::width, C::b_step>(b + at[1], params.dims[0].strides[1], x[n][1]);
+    if (C::scales) load_operand<C::width, C::c_step>(c + at[2], params.dims[0].strides[2], x[n][2]);
   }
   MK_UNROLL
   for (int n = 0; n < C::count; n++) {
     MK_UNROLL
-    for (int i = 0; i < C::width; i++) x[n][0][i] = (x[n][0][i] - x[n][1][i]) * x[n][2][i];
+    for (int i = 0; i < C::width; i++) {
+      if (C::subtracts) x[n][0][i] -= x[n][1][i];
+      if (C::scales) x[n][0][i] *= x[n][2][i];
+    }
     Index index = first + n * C::threads * C::width;
     if (index < size) store_wide<C::width>(x[n][0], out + index);
   }

@@ -45,8 +45,7 @@ def jobs() -> Iterator[Job]:
 def quick_jobs() -> Iterator[Job]:
     side = 2048 if on_gpu() else 384
     for dtype, which in zip((mx.bfloat16, mx.float32, mx.float16), MASKS, strict=True):
-        job = _job("Block-masked GEMM", (side, side, side), dtype, 64, which, 0.25, stock=True)
-        yield dataclasses.replace(job, peers={})
+        yield _job("Block-masked GEMM", (side, side, side), dtype, 64, which, 0.25, quick=True)
 
 
 def _mask_for(shape: Shape, block: int, which: str, pattern: float | str) -> dict[str, Any]:
@@ -63,7 +62,7 @@ def _job(
     block: int,
     which: str,
     pattern: float | str,
-    stock: bool = False,
+    quick: bool = False,
 ) -> Job:
     m, n, k = shape
     mask = _mask_for(shape, block, which, pattern)
@@ -76,10 +75,10 @@ def _job(
 
     rivals: dict[str, Op] = {DENSE: mx.matmul} if on_gpu() else {}
     # On Linux CPUs stock MLX has only float32, and takes a third of a second for 1024^3.
-    if block in (32, 64) and (on_gpu() or (stock and dtype == mx.float32)):
+    if block in (32, 64) and (on_gpu() or (quick and dtype == mx.float32)):
         rivals[STOCK] = lambda a, b: mx.block_masked_mm(a, b, block, **mask)
-    peers = dense_peers(dtype)
-    if on_gpu() and which == "lhs" and dtype != mx.float32 and has_torch():
+    peers = {} if quick else dense_peers(dtype)
+    if on_gpu() and not quick and which == "lhs" and dtype != mx.float32 and has_torch():
         peers["PyTorch BSR"] = lambda a, b: _torch_bsr(a, b, block, mask["mask_lhs"])
     size = f" {m} x {k} x {n}" if is_layer else ""
     return Job(

@@ -43,9 +43,7 @@ def jobs() -> Iterator[Job]:
 def quick_jobs() -> Iterator[Job]:
     shape = (8192, 4096) if on_gpu() else (2048, 2048)
     for dtype, order, which in [(mx.float32, "rows", "mat"), (mx.bfloat16, "columns", "threshold")]:
-        yield dataclasses.replace(
-            _job("Masked GEMV", shape, dtype, order, which, 0.25, stock=True), peers={}
-        )
+        yield _job("Masked GEMV", shape, dtype, order, which, 0.25, quick=True)
 
 
 def _job(
@@ -56,7 +54,7 @@ def _job(
     which: str = "",
     kept: float = 1,
     vectors: int = 1,
-    stock: bool = False,
+    quick: bool = False,
 ) -> Job:
     m, k = shape
     tm, tk = m // BLOCK, k // BLOCK
@@ -81,15 +79,15 @@ def _job(
         return relative_error(to_numpy(y[..., :rows]), expected)
 
     rivals: dict[str, Op] = {}
-    if on_gpu() or stock:
+    if on_gpu() or quick:
         rivals[DENSE] = lambda mat, vec: vec @ mat.T
-    if which == "mat" and vectors == 1 and (on_gpu() or (stock and dtype == mx.float32)):
+    if which == "mat" and vectors == 1 and (on_gpu() or (quick and dtype == mx.float32)):
         rivals[STOCK] = lambda mat, vec: mx.block_masked_mm(
             mat, vec[:, None], BLOCK, mask_lhs=options["mask_mat"]
         )
     peers = {
         name: lambda mat, vec, peer=peer: peer(mat, vec) if vectors == 1 else peer(vec, mat.T)
-        for name, peer in dense_peers(dtype).items()
+        for name, peer in ({} if quick else dense_peers(dtype)).items()
     }
     details = [f"{dtype_name(dtype)} {m} x {k}", f"by {order}", which]
     return Job(

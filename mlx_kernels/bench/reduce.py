@@ -60,21 +60,26 @@ def quick_jobs() -> Iterator[Job]:
         ("argmax", mx.float32, 8),
         ("softmax", mx.float16, 1000),
     ]:
-        yield dataclasses.replace(
-            _job("Reductions", name, dtype, (size // length, length)), peers={}
-        )
+        yield _job("Reductions", name, dtype, (size // length, length), quick=True)
 
 
-def _job(group: str, name: str, dtype: mx.Dtype, shape: tuple[int, int], axis: int = -1) -> Job:
+def _job(
+    group: str,
+    name: str,
+    dtype: mx.Dtype,
+    shape: tuple[int, int],
+    axis: int = -1,
+    quick: bool = False,
+) -> Job:
     def error(y: mx.array, x: mx.array) -> float:
         count = max(1, (1 << 16) // shape[axis])
         part = x[-count:] if axis else x[:, -count:]
         return relative_error(to_numpy(y[-count:]), reduction(name, to_numpy(part), axis))
 
     peers: dict[str, Peer] = {}
-    if has_torch():
+    if not quick and has_torch():
         peers["PyTorch"] = functools.partial(_torch, name, axis)
-    if not on_gpu() and dtype == mx.float32 and name in ("sum", "max", "var", "argmax"):
+    if not (quick or on_gpu()) and dtype == mx.float32 and name in ("sum", "max", "var", "argmax"):
         peers["NumPy"] = lambda x: functools.partial(
             getattr(to_numpy(x).astype("float32"), name), axis
         )

@@ -46,7 +46,7 @@ mx::array Derivatives::count() const {
 }
 
 mx::array Derivatives::times(const mx::array& a, const mx::array& b) const {
-  return scale_gap(a, number(0), b, working_, stream_);
+  return scale_gap(a, std::nullopt, b, working_, stream_);
 }
 
 Derivatives::Slopes Derivatives::slopes(int op) const {
@@ -57,13 +57,13 @@ Derivatives::Slopes Derivatives::slopes(int op) const {
   auto share = [&](const mx::array& among) { return mx::reciprocal(if_any(among), stream_); };
   switch (op) {
     case op_sum:
-      return {number(1), number(0), number(1)};
+      return {number(1), std::nullopt, number(1)};
     case op_mean:
-      return {number(1), number(0), share(count())};
+      return {number(1), std::nullopt, share(count())};
     case op_prod:
-      return {slopes_of_product(), number(0), number(1)};
+      return {slopes_of_product(), std::nullopt, number(1)};
     case op_logsumexp:
-      return {reduced(op, x_, plain_softmax), number(0), number(1)};
+      return {reduced(op, x_, plain_softmax), std::nullopt, number(1)};
     case op_var:
     case op_std: {
       mx::array freedom =
@@ -77,7 +77,7 @@ Derivatives::Slopes Derivatives::slopes(int op) const {
       mx::array x = mx::stop_gradient(x_, stream_);
       mx::array extreme = mx::astype(reduced(op, x), x.dtype(), stream_);
       mx::array ties = mx::equal(op == op_absmax ? mx::abs(x, stream_) : x, extreme, stream_);
-      return {op == op_absmax ? times(ties, mx::sign(x, stream_)) : ties, number(0),
+      return {op == op_absmax ? times(ties, mx::sign(x, stream_)) : ties, std::nullopt,
               share(reduced(op_sum, ties))};
     }
   }
@@ -103,9 +103,10 @@ mx::array Derivatives::push_forward(int op, const mx::array& tangent, mx::Dtype 
   if (op == op_sum) return reduced(op, tangent);
   Slopes s = slopes(op);
   mx::array moves = selected(tangent);
-  mx::array total = reduced(op_sum, scale_gap(s.values, s.centre, moves, working_, stream_));
+  mx::array total = reduced(
+      op_sum, op == op_mean ? moves : scale_gap(s.values, s.centre, moves, working_, stream_));
   if (!settings_.softmax) return mx::multiply(total, s.factor, stream_);
-  mx::array weights = settings_.softmax == log_softmax ? number(1) : s.values;
+  auto weights = settings_.softmax == log_softmax ? std::nullopt : std::optional(s.values);
   return selected(scale_gap(moves, total, weights, dtype, stream_));
 }
 
@@ -115,7 +116,7 @@ mx::array Derivatives::pull_back(int op, const mx::array& cotangent) const {
   if (settings_.softmax == plain_softmax) return push_forward(op, cotangent, dtype);
   Slopes s = slopes(op);
   if (settings_.softmax == log_softmax) {
-    return selected(scale_gap(cotangent, times(s.values, reduced(op_sum, cotangent)), number(1),
+    return selected(scale_gap(cotangent, times(s.values, reduced(op_sum, cotangent)), std::nullopt,
                               dtype, stream_));
   }
   mx::array factor = op == op_sum ? cotangent : mx::multiply(cotangent, s.factor, stream_);

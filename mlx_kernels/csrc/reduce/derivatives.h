@@ -18,7 +18,9 @@ class Derivatives {
   // An output's derivative by each selected value is (values - centre) * factor. Only `values` is
   // as large as the input.
   struct Slopes {
-    mx::array values, centre, factor;
+    mx::array values;
+    std::optional<mx::array> centre;
+    mx::array factor;
   };
 
   Slopes slopes(int op) const;

@@ -33,7 +33,7 @@ int64_t size_of(const Dims& dims) {
   return size;
 }
 
-Plan plan(const Views& inputs, Element out, const GpuLimits& limits) {
+Plan plan(const Views& inputs, Element out, Parts parts, const GpuLimits& limits) {
   Dims dims = collapsed_dims(inputs);
   Header header = {size_of(dims)};
   int width = std::min<int64_t>(dims[0].extent & -dims[0].extent, 4), count = width == 1 ? 8 : 4;
@@ -49,6 +49,8 @@ Plan plan(const Views& inputs, Element out, const GpuLimits& limits) {
       .type("Factor", inputs[2].element)
       .type("Out", out)
       .type("Index", header.size < 1 << 30 ? Element::u32 : Element::u64)
+      .flag("subtracts", parts.subtracts)
+      .flag("scales", parts.scales)
       .number("rank", dims.size())
       .number("width", width)
       .number("count", count)

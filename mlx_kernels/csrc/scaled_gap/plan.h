@@ -8,10 +8,16 @@ namespace mk::scaled_gap {
 
 using Dims = mx::SmallVector<Dim, 4>;
 
+// Whether b and c count. If not they are 0 and 1, and a GPU does not read them: on CUDA a scalar
+// from the host stays in the host's memory, and every thread would wait for it.
+struct Parts {
+  bool subtracts, scales;
+};
+
 // The output's dimensions, innermost first, merged where every input allows.
 Dims collapsed_dims(const Views& inputs);
 int64_t size_of(const Dims& dims);
 
-Plan plan(const Views& inputs, Element out, const GpuLimits& limits);
+Plan plan(const Views& inputs, Element out, Parts parts, const GpuLimits& limits);
 
 }  // namespace mk::scaled_gap

@@ -14,7 +14,8 @@ namespace {
 
 class ScaledGap : public Op {
  public:
-  ScaledGap(mx::Stream stream, mx::Dtype dtype) : Op(stream), dtype_(dtype) {}
+  ScaledGap(mx::Stream stream, mx::Dtype dtype, Parts parts)
+      : Op(stream), dtype_(dtype), parts_(parts) {}
 
   const char* name() const override { return "MkScaledGap"; }
 
@@ -26,25 +27,23 @@ class ScaledGap : public Op {
   std::vector<mx::array> jvp(const std::vector<mx::array>& primals,
                              const std::vector<mx::array>& tangents,
                              const std::vector<int>& argnums) override {
-    std::vector<mx::array> moves(3, mx::array(0.0f));
-    for (size_t i = 0; i < argnums.size(); i++) moves[argnums[i]] = tangents[i];
-    mx::array of_gap = scale_gap(moves[0], moves[1], primals[2], dtype_, stream());
-    return {
-        mx::add(of_gap, scale_gap(primals[0], primals[1], moves[2], dtype_, stream()), stream())};
+    std::optional<mx::array> total;
+    for (size_t i = 0; i < argnums.size(); i++) {
+      mx::array term = along(argnums[i], primals, tangents[i], dtype_);
+      total = total ? mx::add(*total, term, stream()) : term;
+    }
+    // A term has the output's shape only if it has all the operands' axes.
+    return {mx::broadcast_arrays({*total, primals[0], primals[1]}, stream())[0]};
   }
 
   std::vector<mx::array> vjp(const std::vector<mx::array>& primals,
                              const std::vector<mx::array>& cotangents,
                              const std::vector<int>& argnums,
                              const std::vector<mx::array>&) override {
-    const mx::array zero(0.0f), &cotangent = cotangents[0];
     mx::Dtype working = mx::promote_types(dtype_, mx::float32);
     std::vector<mx::array> gradients;
     for (int argnum : argnums) {
-      mx::array full = argnum == 0 ? scale_gap(cotangent, zero, primals[2], working, stream())
-                       : argnum == 1
-                           ? scale_gap(zero, cotangent, primals[2], working, stream())
-                           : scale_gap(primals[0], primals[1], cotangent, working, stream());
+      mx::array full = along(argnum, primals, cotangents[0], working);
       gradients.push_back(sum_like(primals[argnum], full, std::nullopt, {}, stream()));
     }
     return gradients;
@@ -58,13 +57,13 @@ class ScaledGap : public Op {
     for (int i = 0; i < 3; i++)
       rank = std::max(rank, x.emplace_back(batch_first(inputs[i], axes[i])).ndim());
     for (mx::array& input : x) input = with_rank(input, rank, 1, stream());
-    return {scale_gap(x[0], x[1], x[2], dtype_, stream())};
+    return {scale_gap(x[0], b_of(x), c_of(x), dtype_, stream())};
   }
 
-  void describe(std::string& key) const override { append(key, dtype_.val()); }
+  void describe(std::string& key) const override { append(key, dtype_.val(), parts_); }
 
   Plan gpu_plan(const Views& inputs, const GpuLimits& limits) const override {
-    return plan(inputs, Element(dtype_.val()), limits);
+    return plan(inputs, Element(dtype_.val()), parts_, limits);
   }
 
   CpuTask cpu_task() const override {
@@ -79,7 +78,23 @@ class ScaledGap : public Op {
   }
 
  private:
+  // The derivative by one input, times `change`.
+  mx::array along(int argnum, const std::vector<mx::array>& primals, const mx::array& change,
+                  mx::Dtype dtype) {
+    if (argnum == 2) return scale_gap(primals[0], b_of(primals), change, dtype, stream());
+    mx::array scaled = scale_gap(change, std::nullopt, c_of(primals), dtype, stream());
+    return argnum == 0 ? scaled : mx::negative(scaled, stream());
+  }
+
+  std::optional<mx::array> b_of(const std::vector<mx::array>& inputs) const {
+    return parts_.subtracts ? std::optional(inputs[1]) : std::nullopt;
+  }
+  std::optional<mx::array> c_of(const std::vector<mx::array>& inputs) const {
+    return parts_.scales ? std::optional(inputs[2]) : std::nullopt;
+  }
+
   mx::Dtype dtype_;
+  Parts parts_;
 };
 
 }  // namespace
@@ -88,9 +103,11 @@ class ScaledGap : public Op {
 
 namespace mk {
 
-mx::array scale_gap(const mx::array& a, const mx::array& b, const mx::array& c, mx::Dtype dtype,
-                    mx::Stream stream) {
-  return Op::apply(std::make_shared<scaled_gap::ScaledGap>(stream, dtype), {a, b, c}, dtype);
+mx::array scale_gap(const mx::array& a, const std::optional<mx::array>& b,
+                    const std::optional<mx::array>& c, mx::Dtype dtype, mx::Stream stream) {
+  auto op = std::make_shared<scaled_gap::ScaledGap>(
+      stream, dtype, scaled_gap::Parts{b.has_value(), c.has_value()});
+  return Op::apply(op, {a, b ? *b : mx::array(0.0f), c ? *c : mx::array(1.0f)}, dtype);
 }
 
 }  // namespace mk
