@@ -1,6 +1,7 @@
 """The self-check: python -m mlx_kernels. Paste its output into a bug report."""
 
 import argparse
+import dataclasses
 import sys
 
 import mlx.core as mx
@@ -11,8 +12,11 @@ from mlx_kernels.bench.job import Result, on_gpu
 ROUNDS = 3
 
 
-def _check_default_device() -> list[Result]:
-    results = suite.run([j for f in suite.FAMILIES.values() for j in f.quick_jobs()], ROUNDS)
+def _check_default_device(compare: bool = True) -> list[Result]:
+    jobs = [job for family in suite.FAMILIES.values() for job in family.quick_jobs()]
+    if not compare:
+        jobs = [dataclasses.replace(job, rivals={}, floor_bytes=0) for job in jobs]
+    results = suite.run(jobs, ROUNDS if compare else 1)
     print("\n{back end}: {device}\n".format_map(report.machine()))
     print(report.tables(results))
     return results
@@ -25,7 +29,8 @@ def main() -> int:
     results = _check_default_device()
     if on_gpu():
         mx.set_default_device(mx.cpu)
-        results += _check_default_device()
+        # Only the values: timing stock MLX on a CPU would take as long again.
+        results += _check_default_device(compare=False)
 
     wrong = [f"{result.group} {result.name}" for result in results if not result.correct]
     if wrong:

@@ -60,7 +60,7 @@ std::optional<Tiling> in_registers(const Pass& pass, int columns, const GpuLimit
     t.bytes = values / t.width * t.part * 4;
   }
   // Half precision has twice the arithmetic for each byte, so it needs more groups on a core.
-  t.registers = one_round && pass.order == 28 ? 168 : is_half(pass.in) ? 84 : 128;
+  t.registers = !is_half(pass.in) || (one_round && pass.order == 28) ? 128 : 84;
   t.prefetch = is_half(pass.in) && values >= 10000;
   return t;
 }

@@ -8,8 +8,7 @@ namespace mk::scaled_gap {
 
 using Dims = mx::SmallVector<Dim, 4>;
 
-// Whether b and c count. If not they are 0 and 1, and a GPU does not read them: on CUDA a scalar
-// from the host stays in the host's memory, and every thread would wait for it.
+// Whether b and c count. If not they are 0 and 1, and a GPU does not read them.
 struct Parts {
   bool subtracts, scales;
 };
