@@ -45,7 +45,7 @@ def quick_jobs() -> Iterator[Job]:
         (14336, mx.bfloat16),
         (576, mx.float32),
     ]:
-        yield _job("Hadamard", n, dtype, size)
+        yield dataclasses.replace(_job("Hadamard", n, dtype, size), peers={})
 
 
 def _job(group: str, n: int, dtype: mx.Dtype, size: int) -> Job:

@@ -45,7 +45,7 @@ def _table(title: str, results: Sequence[Result]) -> Iterator[str]:
     for result in results:
         label = result.name if result.correct else f"{result.name} WRONG ({result.error:.1e})"
         rows.append([label, _time(result.microseconds[OURS]), *(_cell(result, n) for n in names)])
-    if len(results) > 2:
+    if names and len(results) > 2:
         speedups = [[s for r in results if (s := r.speedup(name))] for name in names]
         for label, summary in (("geometric mean", statistics.geometric_mean), ("worst", min)):
             cells = (_ratio(name, summary(s)) for name, s in zip(names, speedups, strict=True))
