@@ -228,3 +228,11 @@ def test_sparse_right_mask_gives_the_same_bits_on_any_threads():
         mk.set_thread_count(count)
         results.append(to_numpy(mk.block_masked_mm(a, b, 32, mask_rhs=mask, stream=mx.cpu)))
     np.testing.assert_array_equal(results[0], results[1])
+
+
+@pytest.mark.parametrize("layout", [mx.contiguous, views.transposed])
+def test_long_product_of_like_terms_keeps_growing(layout):
+    depth = (1 << 24) + (1 << 20)
+    with mx.stream(mx.cpu):
+        result = mk.masked_gemv(layout(mx.ones((2, depth))), mx.full((depth,), 0.1))
+        assert result.tolist() == pytest.approx([0.1 * depth] * 2, rel=2e-4)

@@ -6,6 +6,9 @@ namespace mk::MK_ISA {
 
 namespace {
 
+// A float32 sum of many like terms stops growing, so long products are summed in slabs of k.
+constexpr int row_slab_shift = 16, slab_columns = 4096;
+
 // Sizes in elements. Rows of x and y have room for one more vector.
 struct Layout {
   int64_t x_pitch, y_pitch, run_capacity;
@@ -13,7 +16,7 @@ struct Layout {
   explicit Layout(const CpuProduct& p)
       : x_pitch((p.k + 31) & -16),
         y_pitch(p.task_rows + 16),
-        run_capacity((p.along_k ? p.k >> p.k_shift : p.task_rows) + 1) {}
+        run_capacity((p.along_k ? p.k >> least(p.k_shift, row_slab_shift) : p.task_rows) + 1) {}
 };
 
 template <typename T, typename Stored>
@@ -21,13 +24,14 @@ class Worker {
  public:
   static size_t scratch_bytes(const CpuProduct& p) {
     Layout layout(p);
-    return (p.task_columns * (layout.x_pitch + layout.y_pitch)) * sizeof(T) +
+    return (p.task_columns * (layout.x_pitch + 2 * layout.y_pitch)) * sizeof(T) +
            2 * layout.run_capacity * sizeof(Run<T>) + (p.along_k ? 0 : p.k + 1) * sizeof(int32_t);
   }
 
   Worker(const CpuProduct& p, void* scratch) : p_(p), layout_(p), x_(static_cast<T*>(scratch)) {
     y_ = x_ + p.task_columns * layout_.x_pitch;
-    wanted_ = reinterpret_cast<Run<T>*>(y_ + p.task_columns * layout_.y_pitch);
+    earlier_ = y_ + p.task_columns * layout_.y_pitch;
+    wanted_ = reinterpret_cast<Run<T>*>(earlier_ + p.task_columns * layout_.y_pitch);
     runs_ = wanted_ + layout_.run_capacity;
     columns_ = reinterpret_cast<int32_t*>(runs_ + layout_.run_capacity);
   }
@@ -36,18 +40,22 @@ class Worker {
     Operands<T> operands(p_, task.batch);
     vectors_ = task.end_column - task.first_column;
     memset(y_, 0, vectors_ * layout_.y_pitch * sizeof(T));
+    columns_added_ = 0;
     for (int64_t term = 0; term < p_.terms; term++) {
       Operands<T> one = operands.term(term);
       if (!same_vectors || p_.terms > 1) load_vectors(one, task);
       p_.along_k ? add_rows(one, task) : add_kept_columns(one, task);
     }
+    for (int64_t i = 0; columns_added_ >= slab_columns && i < vectors_ * layout_.y_pitch; i++)
+      y_[i] += earlier_[i];
     with_float_type<T>(p_.elements[role_out],
                        [&]<typename Out>(Out*) { write<Out>(operands, task); });
   }
 
  private:
   static void append(Run<T>* runs, int64_t& count, Run<T> run) {
-    if (count > 0 && runs[count - 1].end == run.start && runs[count - 1].scale == run.scale) {
+    if (count > 0 && runs[count - 1].end == run.start && runs[count - 1].scale == run.scale &&
+        run.start % (1 << row_slab_shift) != 0) {
       runs[count - 1].end = run.end;
     } else {
       runs[count++] = run;
@@ -111,7 +119,8 @@ class Worker {
       int64_t run_count = 0;
       for (const Run<T>* run = wanted_; run < wanted_ + wanted_count_; run++) {
         for (int64_t start = run->start, stop; start < run->end; start = stop) {
-          stop = block_end(start, p_.data[role_lhs_mask] ? p_.k_shift : 30, run->end);
+          stop = block_end(start, least(p_.data[role_lhs_mask] ? p_.k_shift : 30, row_slab_shift),
+                           run->end);
           if (T scale = operands.lhs_scale(first, start); scale != 0)
             append(runs_, run_count, {start, stop, scale});
         }
@@ -126,17 +135,22 @@ class Worker {
               rows_go_on ? lines.now[i] + line_count * p_.strides[role_a].row
                          : operands.template at<Stored>(role_a, rows[least(next, count - 1)], 0);
         }
-        T sums[8][line_count];
-        dot(lines, run_count, sums);
-        for (int i = 0; i < least(line_count, count - at); i++) {
-          for (int v = 0; v < vectors_; v++)
-            y_[v * layout_.y_pitch + rows[at + i] - task.first_row] += sums[v][i];
+        for (int64_t run = 0, stop = 0; run < run_count; run = stop) {
+          int64_t slab_end = block_end(runs_[run].start, row_slab_shift, p_.k);
+          while (stop < run_count && runs_[stop].start < slab_end) stop++;
+          T sums[8][line_count];
+          dot(lines, runs_ + run, stop - run, sums);
+          for (int i = 0; i < least(line_count, count - at); i++) {
+            for (int v = 0; v < vectors_; v++)
+              y_[v * layout_.y_pitch + rows[at + i] - task.first_row] += sums[v][i];
+          }
         }
       }
     }
   }
 
-  void dot(const Lines<Stored>& lines, int64_t run_count, T (*sums)[line_count]) {
+  void dot(const Lines<Stored>& lines, const Run<T>* runs, int64_t run_count,
+           T (*sums)[line_count]) {
     constexpr int most = vector_group;
     for (int v = 0, together; v < vectors_; v += together) {
       together = vectors_ - v >= most ? most : 1;
@@ -144,7 +158,7 @@ class Worker {
           p_.has_threshold
               ? (together > 1 ? dot_rows<most, true, T, Stored> : dot_rows<1, true, T, Stored>)
               : (together > 1 ? dot_rows<most, false, T, Stored> : dot_rows<1, false, T, Stored>);
-      function(lines, runs_, run_count, x_ + v * layout_.x_pitch, layout_.x_pitch, sums + v);
+      function(lines, runs, run_count, x_ + v * layout_.x_pitch, layout_.x_pitch, sums + v);
     }
   }
 
@@ -167,7 +181,15 @@ class Worker {
           together = vectors_ - v >= vector_group && !p_.has_threshold ? vector_group : 1;
           add_four_columns(operands, task, at, end, v, together, run_count);
         }
+        if ((columns_added_ += line_count) % slab_columns == 0) close_slab();
       }
+    }
+  }
+
+  void close_slab() {
+    for (int64_t i = 0; i < vectors_ * layout_.y_pitch; i++) {
+      earlier_[i] = columns_added_ == slab_columns ? y_[i] : earlier_[i] + y_[i];
+      y_[i] = 0;
     }
   }
 
@@ -217,9 +239,10 @@ class Worker {
   const CpuProduct& p_;
   Layout layout_;
   T *x_, *y_;
+  T* earlier_;  // the sums of the slabs before the one in y_
   Run<T>*wanted_, *runs_;
   int32_t* columns_;
-  int64_t wanted_count_, column_count_;
+  int64_t wanted_count_, column_count_, columns_added_;
   int vectors_;
 };
 
