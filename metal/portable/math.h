@@ -12,12 +12,34 @@ struct ScalarMath {
   }
   static MK_INLINE float multiply_add(float a, float b, float c) { return fma(a, b, c); }
 
+  // NaN wins.
+  template <typename T>
+  static MK_INLINE T larger(T a, T b) {
+    return (b > a) | (b != b) ? b : a;
+  }
+  template <typename T>
+  static MK_INLINE T smaller(T a, T b) {
+    return (b < a) | (b != b) ? b : a;
+  }
+  template <typename T>
+  static MK_INLINE T magnitude(T x) {
+    return x < T(0) ? T(0) - x : x;
+  }
+
 #if defined(__METAL_VERSION__)
   static MK_INLINE float exp(float x) { return precise::exp(x); }
   static MK_INLINE float log(float x) { return precise::log(x); }
   static MK_INLINE float sqrt(float x) { return precise::sqrt(x); }
   static MK_INLINE float reciprocal(float x) { return 1.0f / x; }
 #else
+  static MK_INLINE float larger(float a, float b) {
+    asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    return a;
+  }
+  static MK_INLINE float smaller(float a, float b) {
+    asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    return a;
+  }
   static MK_INLINE float exp(float x) {
     float y;
     asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x * 1.44269504f));

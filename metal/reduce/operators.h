@@ -17,15 +17,16 @@ struct State {
 };
 
 // How many of a, b, c and d an operator uses.
-constexpr int state_values(int op) {
-  return op == op_var || op == op_std ? 4 : op == op_mean || op == op_logsumexp ? 2 : 1;
+constexpr int state_values(int op, int mode) {
+  if (op == op_var || op == op_std) return 4;
+  return op == op_logsumexp && sums_weights(mode) ? 3 : op == op_mean || op == op_logsumexp ? 2 : 1;
 }
 
 constexpr bool finds_index(int op) {
   return op == op_argmin || op == op_argmax;
 }
 
-template <int Op, typename V, typename I, typename Math>
+template <int Op, typename V, typename I, typename Math, int Mode = no_softmax>
 struct Reducer {
   using S = State<V, I>;
   MK_CONST bool takes_max = Op == op_max || Op == op_argmax || Op == op_absmax || Op == op_any;
@@ -50,8 +51,8 @@ struct Reducer {
 
   // NaN wins, and stays.
   static MK_INLINE V combine(V a, V b) {
-    if constexpr (takes_max) return (b > a) | (b != b) ? b : a;
-    if constexpr (takes_min) return (b < a) | (b != b) ? b : a;
+    if constexpr (takes_max) return Math::larger(a, b);
+    if constexpr (takes_min) return Math::smaller(a, b);
     if constexpr (Op == op_logsumexp) return b > a ? b : a;
     return Op == op_prod ? a * b : a + b;
   }
@@ -68,7 +69,7 @@ struct Reducer {
   // Adds the values whose `kept` is true, or all of them. Their indices must rise.
   template <int N, bool Masked, typename Mask>
   MK_INLINE void add(MK_THREAD S& s, const MK_THREAD V* values, const MK_THREAD Mask* kept,
-                     const MK_THREAD I* indices) const MK_THREAD {
+                     const MK_THREAD I* indices, const MK_THREAD V* weights) const MK_THREAD {
     V x[N], count = number(Masked ? 0 : N);
     if constexpr (spreads) {
       // Values are taken relative to the first, which keeps a large mean from hiding the spread.
@@ -80,7 +81,7 @@ struct Reducer {
     MK_UNROLL
     for (int i = 0; i < N; i++) {
       V value = values[i];
-      if (Op == op_absmax) value = value < number(0) ? number(0) - value : value;
+      if (Op == op_absmax) value = Math::magnitude(value);
       if (Op == op_all || Op == op_any) value = value != number(0) ? number(1) : number(0);
       if (spreads) value = value - s.c;
       x[i] = Masked ? (kept[i] ? value : identity()) : value;
@@ -99,12 +100,21 @@ struct Reducer {
       }
       s = merge(s, S{mean, count, s.c, squares, s.index});
     } else if constexpr (Op == op_logsumexp) {
-      V peak = combine(s.a, total), base = finite(peak);
+      // a is the peak, b the sum of exponentials below it, and c the sum that a gradient needs.
+      using Sum = Reducer<op_sum, V, I, Math>;
+      V peak = combine(s.a, total), base = finite(peak), shrink = Math::exp(s.a - base);
       MK_UNROLL
       for (int i = 0; i < N; i++) x[i] = Math::exp(x[i] - base);
-      s.b = Math::multiply_add(s.b, Math::exp(s.a - base),
-                               Reducer<op_sum, V, I, Math>::template combine_all<N>(x));
+      s.b = Math::multiply_add(s.b, shrink, Sum::template combine_all<N>(x));
       s.a = peak;
+      if constexpr (sums_weights(Mode)) {
+        MK_UNROLL
+        for (int i = 0; i < N; i++) {
+          V weight = Masked ? (kept[i] ? weights[i] : number(0)) : weights[i];
+          x[i] = Mode == softmax_gradient ? x[i] * weight : weight;
+        }
+        s.c = (Mode == softmax_gradient ? s.c * shrink : s.c) + Sum::template combine_all<N>(x);
+      }
     } else {
       I index = no_index();
       MK_UNROLL
@@ -126,7 +136,9 @@ struct Reducer {
       return S{s.a + step, count, shift, s.d + t.d + s.b * step * gap, s.index};
     } else if constexpr (Op == op_logsumexp) {
       V peak = combine(s.a, t.a), base = finite(peak);
-      return S{peak, s.b * Math::exp(s.a - base) + t.b * Math::exp(t.a - base), s.c, s.d, s.index};
+      V ours = Math::exp(s.a - base), theirs = Math::exp(t.a - base);
+      V weights = Mode == softmax_gradient ? s.c * ours + t.c * theirs : s.c + t.c;
+      return S{peak, s.b * ours + t.b * theirs, sums_weights(Mode) ? weights : s.c, s.d, s.index};
     } else {
       V value = combine(s.a, t.a);
       I ours = (s.a == value) | (s.a != s.a) ? s.index : no_index();
@@ -151,14 +163,30 @@ struct Reducer {
 
   static MK_INLINE I found_index(S s) { return s.index == no_index() ? ~no_index() : s.index; }
 
-  // Softmax is normalized(x, finite(s.a), normalizer(s)).
-  static MK_INLINE V normalizer(S s, bool logs) { return logs ? Math::log(s.b) : number(1) / s.b; }
-  static MK_INLINE V normalized(V x, V base, V by, bool logs) {
-    return logs ? (x - base) - by : Math::exp(x - base) * by;
-  }
-
   // An infinite peak cannot be subtracted.
   static MK_INLINE V finite(V peak) { return peak - peak == number(0) ? peak : number(0); }
+};
+
+// Turns a row's values into its softmax, or into one of the other kinds of Normalize.
+template <int Mode, typename V, typename Math>
+struct Normalizer {
+  V base, by, centre;
+
+  template <typename I>
+  static MK_INLINE Normalizer of(State<V, I> s) {
+    V base = Reducer<op_logsumexp, V, I, Math>::finite(s.a);
+    if (Mode == log_softmax) return Normalizer{base, Math::log(s.b), base};
+    V share = Math::template number<V>(1) / s.b;
+    return Normalizer{base, Mode == log_softmax_gradient ? s.c * share : share, s.c * share};
+  }
+
+  MK_INLINE V apply(V x, V weight) const MK_THREAD {
+    if (Mode == log_softmax) return (x - base) - by;
+    V p = Math::exp(x - base) * by;
+    if (Mode == logsumexp_gradient) return p * weight;
+    if (Mode == softmax_gradient) return p * (weight - centre);
+    return Mode == log_softmax_gradient ? weight - p : p;
+  }
 };
 
 }  // namespace reduce

@@ -24,14 +24,35 @@ enum Operator {
   operators
 };
 
-// Softmax writes an output for each value, from the state of op_logsumexp.
-enum Normalize { no_softmax, plain_softmax, log_softmax };
+// These write an output for each value, from the state of op_logsumexp. The last three are the
+// gradients of logsumexp, softmax and log_softmax, and take the cotangent w as a further input.
+enum Normalize {
+  no_softmax,
+  plain_softmax,        // p
+  log_softmax,          // log(p)
+  logsumexp_gradient,   // p * w
+  softmax_gradient,     // p * (w - sum(p * w))
+  log_softmax_gradient  // w - p * sum(w)
+};
+
+constexpr bool is_weighted(int mode) {
+  return mode >= logsumexp_gradient;
+}
+
+constexpr bool sums_weights(int mode) {
+  return mode >= softmax_gradient;
+}
 
 struct Dim {
   int64_t extent;
   int64_t stride;
   int64_t where_stride;
+  int64_t weight_stride;
   int64_t out_stride;
+};
+
+struct Place {
+  int64_t in, where, weight, out;
 };
 
 struct Header {

@@ -10,9 +10,16 @@
 namespace mk {
 namespace reduce {
 
-struct Place {
-  int64_t in, where, out;
-};
+// An input beside the values, such as `where`. Step is as for its stride between neighbours: 1 if
+// that is 1 and they are aligned, 0 if it is 0, and otherwise -1.
+template <int N, int Step, typename T>
+MK_INLINE Pack<T, N> load_beside(const device T* from, int64_t stride) {
+  if constexpr (Step == 1) return load_pack<N>(from);
+  Pack<T, N> pack;
+  MK_UNROLL
+  for (int e = 0; e < N; e++) pack.values[e] = from[Step == 0 ? 0 : e * stride];
+  return pack;
+}
 
 template <typename C>
 struct Reader {
@@ -25,12 +32,14 @@ struct Reader {
 
   const device In* in;
   const device typename C::Where* where;
+  const device typename C::Weight* weight;
   constant Params<C::kept_rank + C::reduced_rank>* params;
   Index first_output, lane;
   Index head;  // with C::peels, the values before the row's first aligned chunk
   Place starts[walks];
   Pack<In, C::chunk> packs[walks][C::batch];
   Pack<typename C::Where, C::chunk> selected[walks][C::batch];
+  Pack<typename C::Weight, C::chunk> weights[walks][C::batch];
 
   MK_INLINE void start(Index tile, uint index) thread {
     constexpr uint slots = C::threads / C::lanes;
@@ -40,7 +49,7 @@ struct Reader {
     Index last = Index(params->header.outputs) - (C::across ? C::rows : 1);
     MK_UNROLL
     for (int w = 0; w < walks; w++)
-      starts[w] = walk<0, C::kept_rank>(min(output(w), last), Place{0, 0, 0});
+      starts[w] = walk<0, C::kept_rank>(min(output(w), last), Place{0, 0, 0, 0});
     head = C::peels ? Index(uint(-(starts[0].in + params->header.misalignment)) % C::chunk) : 0;
   }
 
@@ -78,29 +87,30 @@ struct Reader {
       Place at =
           place(i / C::batch, !Ragged || always_exists(i % C::batch) || step < end ? step : first);
       packs[i / C::batch][i % C::batch] = load_pack<C::chunk>(in + at.in);
-      if constexpr (C::where_packed) {
-        selected[i / C::batch][i % C::batch] = load_pack<C::chunk>(where + at.where);
-      } else if constexpr (C::has_where) {
-        MK_UNROLL
-        for (int e = 0; e < C::chunk; e++) {
-          selected[i / C::batch][i % C::batch].values[e] =
-              where[at.where + e * params->dims[C::across ? 0 : C::kept_rank].where_stride];
-        }
+      constant Dim& inner = params->dims[C::across ? 0 : C::kept_rank];
+      if constexpr (C::has_where) {
+        selected[i / C::batch][i % C::batch] =
+            load_beside<C::chunk, C::where_step>(where + at.where, inner.where_stride);
+      }
+      if constexpr (is_weighted(C::softmax)) {
+        weights[i / C::batch][i % C::batch] =
+            load_beside<C::chunk, C::weight_step>(weight + at.weight, inner.weight_stride);
       }
     }
   }
 
-  // Value i of a row's block.
-  MK_INLINE In value(int row, int i) const thread {
-    return C::across ? packs[0][i].values[row] : packs[row][i / C::chunk].values[i % C::chunk];
+  // Entry i of a row's block.
+  template <typename T>
+  static MK_INLINE T entry(const thread Pack<T, C::chunk> (&block)[walks][C::batch], int row,
+                           int i) {
+    return C::across ? block[0][i].values[row] : block[row][i / C::chunk].values[i % C::chunk];
   }
   MK_INLINE bool is_selected(int row, int i) const thread {
-    if constexpr (C::has_where) {
-      return C::across ? selected[0][i].values[row]
-                       : selected[row][i / C::chunk].values[i % C::chunk];
-    } else {
-      return true;
-    }
+    if constexpr (C::has_where) return entry(selected, row, i);
+    return true;
+  }
+  MK_INLINE float weight_of(int row, int i) const thread {
+    return is_weighted(C::softmax) ? float(entry(weights, row, i)) : 0.0f;
   }
 
   template <bool Ragged, typename S>
@@ -111,15 +121,17 @@ struct Reader {
       In values[block_values];
       bool kept[block_values];
       uint indices[block_values];
+      float row_weights[block_values];
       MK_UNROLL
       for (int i = 0; i < block_values; i++) {
         Index step = first + i / step_values * C::lanes;
-        values[i] = value(row, i);
+        values[i] = entry(packs, row, i);
+        row_weights[i] = weight_of(row, i);
         kept[i] = is_selected(row, i) && (!Ragged || always_exists(i / step_values) || step < end);
         indices[i] = uint(head + step * step_values) + i % step_values;
       }
-      states.template add<block_values, (Ragged && C::batch > 1) || C::has_where>(row, values, kept,
-                                                                                  indices);
+      states.template add<block_values, (Ragged && C::batch > 1) || C::has_where>(
+          row, values, kept, indices, row_weights);
     }
   }
 
@@ -135,7 +147,13 @@ struct Reader {
     In edge = in[starts[0].in + int64_t(term)];
     bool kept = true;
     uint index = uint(term);
-    states.template add<1, false>(0, &edge, &kept, &index);
+    float beside = edge_weight();
+    states.template add<1, false>(0, &edge, &kept, &index, &beside);
+  }
+
+  MK_INLINE float edge_weight() const thread {
+    if (!is_weighted(C::softmax)) return 0.0f;
+    return float(weight[walk<C::kept_rank, 1>(edge_term(), starts[0]).weight]);
   }
 
   template <int First, int Rank>
@@ -147,6 +165,7 @@ struct Reader {
       index /= extent;
       at.in += coordinate * params->dims[d].stride;
       at.where += coordinate * params->dims[d].where_stride;
+      at.weight += coordinate * params->dims[d].weight_stride;
       at.out += coordinate * params->dims[d].out_stride;
     }
     return at;

@@ -13,20 +13,21 @@ template <typename C>
 MK_INLINE void write_softmax(thread Reader<C>& reader, const thread States<C>& states,
                              device typename C::RealOut* out, typename C::Index first,
                              typename C::Index end) {
-  using R = Reducer<op_logsumexp, float, uint, ScalarMath>;
-  constexpr bool logs = C::softmax == log_softmax;
-  float bases[C::rows], by[C::rows];
+  using Rule = Normalizer<C::softmax, float, ScalarMath>;
+  constexpr uint block = C::batch * C::lanes;
+  Rule rules[C::rows];
   MK_UNROLL
-  for (int row = 0; row < C::rows; row++) {
-    bases[row] = R::finite(states.logsumexp(row).a);
-    by[row] = R::normalizer(states.logsumexp(row), logs);
-  }
+  for (int row = 0; row < C::rows; row++) rules[row] = Rule::of(states.logsumexp(row));
   if (C::peels && first == reader.lane && reader.exists(0) &&
       reader.edge_term() < reader.params->header.length) {
     int64_t at = reader.starts[0].in + int64_t(reader.edge_term());
-    out[at] = typename C::RealOut(R::normalized(float(reader.in[at]), bases[0], by[0], logs));
+    out[at] = typename C::RealOut(rules[0].apply(float(reader.in[at]), reader.edge_weight()));
   }
-  for (; first < end; first += C::batch * C::lanes) {
+  if (first >= end) return;
+  // Backwards, since what was read last is the likeliest to be in the cache.
+  auto start = first;
+  if (!C::one_block) first += (end - 1 - first) / block * block;
+  for (;; first -= block) {
     if (!C::one_block) reader.template load<true>(first, end);
     MK_UNROLL
     for (int i = 0; i < Reader<C>::walks * C::batch; i++) {
@@ -36,8 +37,10 @@ MK_INLINE void write_softmax(thread Reader<C>& reader, const thread States<C>& s
       MK_UNROLL
       for (int e = 0; e < C::chunk; e++) {
         int row = C::across ? e : w, at = C::across ? u : u * C::chunk + e;
-        y[e] = R::normalized(float(reader.value(row, at)), bases[row], by[row], logs);
-        if (!reader.is_selected(row, at)) y[e] = logs ? as_type<float>(0xff800000u) : 0.0f;
+        y[e] =
+            rules[row].apply(float(reader.entry(reader.packs, row, at)), reader.weight_of(row, at));
+        if (!reader.is_selected(row, at))
+          y[e] = C::softmax == log_softmax ? as_type<float>(0xff800000u) : 0.0f;
       }
       device typename C::RealOut* to = out + reader.place(w, first + u * C::lanes).out;
       if constexpr (C::out_packed) {
@@ -49,7 +52,7 @@ MK_INLINE void write_softmax(thread Reader<C>& reader, const thread States<C>& s
               typename C::RealOut(y[e]);
       }
     }
-    if (C::one_block) break;
+    if (C::one_block || first == start) break;
   }
 }
 
@@ -110,11 +113,11 @@ MK_INLINE void reduce_tile(thread Reader<C>& reader, const device uint8_t* saved
 // There is an output for each operator. Those that are not wanted repeat one that is.
 template <typename C>
 MK_INLINE void reduce(const device typename C::In* in, const device typename C::Where* where,
-                      const device void* saved, device void* sum, device void* prod,
-                      device void* least, device void* most, device void* absmax,
-                      device void* every, device void* some, device void* argmin,
-                      device void* argmax, device void* mean, device void* variance,
-                      device void* deviation, device void* logsumexp,
+                      const device typename C::Weight* weight, const device void* saved,
+                      device void* sum, device void* prod, device void* least, device void* most,
+                      device void* absmax, device void* every, device void* some,
+                      device void* argmin, device void* argmax, device void* mean,
+                      device void* variance, device void* deviation, device void* logsumexp,
                       constant Params<C::kept_rank + C::reduced_rank>& params,
                       threadgroup float* memory, Position position) {
   device void* given[operators] = {sum,    prod,   least, most,     absmax,    every,    some,
@@ -125,6 +128,7 @@ MK_INLINE void reduce(const device typename C::In* in, const device typename C::
   Reader<C> reader;
   reader.in = in;
   reader.where = where;
+  reader.weight = weight;
   reader.params = &params;
   reduce_tile(reader, static_cast<const device uint8_t*>(saved), outs, memory, position);
 }

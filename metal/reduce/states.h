@@ -44,7 +44,7 @@ struct States {
       ByKind<Op, typename C::SumOut,
              typename Either<Op == op_all || Op == op_any, bool, typename C::OrderedOut>::Type,
              typename C::RealOut>;
-  using R = Reducer<Op, V, uint, ScalarMath>;
+  using R = Reducer<Op, V, uint, ScalarMath, C::softmax>;
   using S = State<V, uint>;
 
   S states[C::rows];
@@ -68,15 +68,15 @@ struct States {
 
   template <int N, bool Masked, typename T>
   MK_INLINE void add(int row, const thread T* values, const thread bool* kept,
-                     const thread uint* indices) thread {
+                     const thread uint* indices, const thread float* weights) thread {
     if constexpr (wanted) {
-      V x[N];
+      V x[N], w[N];
       MK_UNROLL
-      for (int i = 0; i < N; i++) x[i] = V(values[i]);
+      for (int i = 0; i < N; i++) x[i] = V(values[i]), w[i] = V(weights[i]);
       const R r = reducer();
-      r.template add<N, Masked>(states[row], x, kept, indices);
+      r.template add<N, Masked>(states[row], x, kept, indices, w);
     }
-    next.template add<N, Masked>(row, values, kept, indices);
+    next.template add<N, Masked>(row, values, kept, indices, weights);
   }
 
   // Afterwards the first lane of each output holds its state; for softmax, all do.
@@ -92,9 +92,9 @@ struct States {
       for (uint mask = step; mask < step * shuffled_lanes; mask *= 2) {
         S other = states[r];
         other.a = shuffled(other.a, mask);
-        if (state_values(Op) > 1) other.b = shuffled(other.b, mask);
-        if (state_values(Op) > 2)
-          other.c = shuffled(other.c, mask), other.d = shuffled(other.d, mask);
+        if (state_values(Op, C::softmax) > 1) other.b = shuffled(other.b, mask);
+        if (state_values(Op, C::softmax) > 2) other.c = shuffled(other.c, mask);
+        if (state_values(Op, C::softmax) > 3) other.d = shuffled(other.d, mask);
         if (finds_index(Op)) other.index = shuffled(other.index, mask);
         states[r] = R::merge(states[r], other);
       }
@@ -147,7 +147,8 @@ template <typename C, int Op>
 struct States<C, Op, true> {
   MK_INLINE void clear() thread {}
   template <int N, bool Masked, typename T>
-  MK_INLINE void add(int, const thread T*, const thread bool*, const thread uint*) thread {}
+  MK_INLINE void add(int, const thread T*, const thread bool*, const thread uint*,
+                     const thread float*) thread {}
   MK_INLINE void merge_lanes(threadgroup float*, uint) thread {}
   MK_INLINE void save(int, device uint8_t*, int64_t) const thread {}
   MK_INLINE void restore(int, const device uint8_t*, int64_t) thread {}

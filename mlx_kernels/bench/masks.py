@@ -1,7 +1,6 @@
 """Block masks and dense peers for the benchmarks of masked products."""
 
 import functools
-import importlib.util
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -9,7 +8,8 @@ from typing import Any
 import mlx.core as mx
 import numpy as np
 
-from mlx_kernels.bench.job import Peer, dtype_name, on_gpu
+from mlx_kernels.bench.job import Peer, on_gpu
+from mlx_kernels.bench.torch_peer import has_torch, to_torch
 
 
 def block_mask(rows: int, columns: int, pattern: float | str) -> mx.array:
@@ -29,22 +29,6 @@ def block_mask(rows: int, columns: int, pattern: float | str) -> mx.array:
 
 def pattern_name(pattern: float | str) -> str:
     return pattern if isinstance(pattern, str) else f"{pattern:.0%}"
-
-
-def has_torch() -> bool:
-    if not importlib.util.find_spec("torch"):
-        return False
-    import torch
-
-    return not on_gpu() or bool(torch.cuda.is_available())
-
-
-def to_torch(a: mx.array) -> Any:
-    """With the same dtype and, for a matrix, the same order in memory."""
-    import torch
-
-    tensor = torch.from_numpy(np.array(a.astype(mx.float32), order="K"))
-    return tensor.to("cuda" if on_gpu() else "cpu", getattr(torch, dtype_name(a.dtype)))
 
 
 def dense_peers(dtype: mx.Dtype) -> dict[str, Peer]:

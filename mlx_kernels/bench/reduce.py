@@ -10,7 +10,7 @@ import mlx.core as mx
 
 import mlx_kernels.reduce as ours
 from mlx_kernels.bench.job import STOCK, Job, Op, Peer, dtype_name, on_gpu
-from mlx_kernels.bench.masks import has_torch, to_torch
+from mlx_kernels.bench.torch_peer import has_torch, to_torch
 from mlx_kernels.reference import reduction, relative_error, to_numpy
 
 OPS = ("sum", "max", "var", "logsumexp", "argmax", "softmax")

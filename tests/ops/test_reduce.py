@@ -119,6 +119,38 @@ def test_unselected_values_never_count(backend):
         assert not mx.isnan(gradient).any() and not (gradient * ~where).any(), (name, result)
 
 
+@pytest.mark.parametrize("name", ["logsumexp", "softmax", "log_softmax"])
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((300, 7), 1), ((3, 4099), 1), ((1, 300_001), 1), ((200, 48), 0)], ids=str
+)
+def test_softmax_gradients_in_every_regime(backend, name, shape, axis):
+    x = normal(*shape) + 1e4
+    options = {"keepdims": True} if name == "logsumexp" else {}
+
+    def op(x):
+        return getattr(mk, name)(x, axis, **options)
+
+    cotangent = mx.cos(op(x) * 0 + mx.arange(op(x).size).reshape(op(x).shape))
+    p, w = reduction("softmax", to_numpy(x), axis), to_numpy(cotangent)
+    expected = {
+        "logsumexp": p * w,
+        "softmax": p * (w - (p * w).sum(axis, keepdims=True)),
+        "log_softmax": w - p * w.sum(axis, keepdims=True),
+    }[name]
+    assert_close(mx.vjp(op, [x], [cotangent])[1][0], expected)
+
+
+@pytest.mark.parametrize("dtype", [mx.float32, mx.float16], ids=str)
+def test_every_short_row_length_on_the_cpu(backend, dtype):
+    if backend.runs_gpu_kernels:
+        pytest.skip("each length would be a kernel of its own")
+    for length in [*range(1, 70), 127, 160, 161, 513, 2047, 2049, 8192 + 15, 8192 + 17]:
+        x = normal(53, length).astype(dtype)
+        check_stats(x, ("sum", "min", "argmax"), axis=1)
+        check_stats(x, ("var", "logsumexp", "argmin"), axis=1)
+        assert_close(mk.softmax(x, 1), reduction("softmax", to_numpy(x), 1))
+
+
 def test_ties_share_the_gradient(backend):
     x = mx.array([3.0, -3, 3, 1])
     assert mx.grad(mk.max)(x).tolist() == [0.5, 0, 0.5, 0]

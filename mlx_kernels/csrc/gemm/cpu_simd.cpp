@@ -28,9 +28,9 @@ struct Layout {
 };
 
 template <typename T, typename Stored>
-class Worker {
+class GemmWorker {
  public:
-  Worker(const CpuProduct& p, void* scratch)
+  GemmWorker(const CpuProduct& p, void* scratch)
       : p_(p),
         layout_(p, values),
         totals_(static_cast<T*>(scratch)),
@@ -172,18 +172,8 @@ size_t scratch_bytes(const CpuProduct& p) {
   return bytes;
 }
 
-void run_tasks(const CpuProduct& p, int64_t begin, int64_t end, void* scratch) {
-  with_product_types(p.elements[role_a], [&]<typename T, typename Stored>(T*, Stored*) {
-    Worker<T, Stored> worker(p, scratch);
-    for (int64_t index = begin; index < end; index++) {
-      Task task(p, index);
-      worker.run(task, index > begin && task.first_row > 0);
-    }
-  });
-}
-
 }  // namespace
 
-extern const CpuKernel gemm_kernel = {scratch_bytes, run_tasks};
+extern const CpuKernel gemm_kernel = {scratch_bytes, run_workers<GemmWorker>};
 
 }  // namespace mk::MK_ISA

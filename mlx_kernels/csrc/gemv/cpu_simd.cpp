@@ -20,7 +20,7 @@ struct Layout {
 };
 
 template <typename T, typename Stored>
-class Worker {
+class GemvWorker {
  public:
   static size_t scratch_bytes(const CpuProduct& p) {
     Layout layout(p);
@@ -28,7 +28,7 @@ class Worker {
            2 * layout.run_capacity * sizeof(Run<T>) + (p.along_k ? 0 : p.k + 1) * sizeof(int32_t);
   }
 
-  Worker(const CpuProduct& p, void* scratch) : p_(p), layout_(p), x_(static_cast<T*>(scratch)) {
+  GemvWorker(const CpuProduct& p, void* scratch) : p_(p), layout_(p), x_(static_cast<T*>(scratch)) {
     y_ = x_ + p.task_columns * layout_.x_pitch;
     earlier_ = y_ + p.task_columns * layout_.y_pitch;
     wanted_ = reinterpret_cast<Run<T>*>(earlier_ + p.task_columns * layout_.y_pitch);
@@ -247,22 +247,12 @@ class Worker {
 };
 
 size_t scratch_bytes(const CpuProduct& p) {
-  return (p.elements[role_a] == Element::f64 ? Worker<double, double>::scratch_bytes
-                                             : Worker<float, float>::scratch_bytes)(p);
-}
-
-void run_tasks(const CpuProduct& p, int64_t begin, int64_t end, void* scratch) {
-  with_product_types(p.elements[role_a], [&]<typename T, typename Stored>(T*, Stored*) {
-    Worker<T, Stored> worker(p, scratch);
-    for (int64_t index = begin; index < end; index++) {
-      Task task(p, index);
-      worker.run(task, index > begin && task.first_row > 0);
-    }
-  });
+  return (p.elements[role_a] == Element::f64 ? GemvWorker<double, double>::scratch_bytes
+                                             : GemvWorker<float, float>::scratch_bytes)(p);
 }
 
 }  // namespace
 
-extern const CpuKernel gemv_kernel = {scratch_bytes, run_tasks};
+extern const CpuKernel gemv_kernel = {scratch_bytes, run_workers<GemvWorker>};
 
 }  // namespace mk::MK_ISA

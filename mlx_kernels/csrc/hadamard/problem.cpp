@@ -1,5 +1,7 @@
 #include "hadamard/problem.h"
 
+#include "runtime/dims.h"
+
 #include <numeric>
 
 #include "hadamard/cpu_kernel.h"
@@ -11,23 +13,10 @@ namespace {
 // A first pass of this length is fast everywhere. It grows only to save a pass.
 constexpr int64_t preferred_low_length = 8192;
 
-int64_t count(const Dims& dims) {
-  int64_t product = 1;
-  for (const Dim& dim : dims) product *= dim.extent;
-  return product;
-}
-
 Dims collapsed(const Dims& dims) {
   Dims result;
   for (const Dim& dim : dims) {
-    if (dim.extent == 1) continue;
-    Dim* inner = result.empty() ? nullptr : &result.back();
-    if (inner && dim.in_stride == inner->in_stride * inner->extent &&
-        dim.sign_stride == inner->sign_stride * inner->extent) {
-      inner->extent *= dim.extent;
-    } else {
-      result.push_back(dim);
-    }
+    if (dim.extent != 1) extend(result, dim, &Dim::in_stride, &Dim::sign_stride);
   }
   return result;
 }
@@ -131,11 +120,11 @@ Factor::Factor(int order, const int8_t* entries)
 }
 
 int64_t Pass::row_count() const {
-  return count(rows);
+  return size_of(rows);
 }
 
 int64_t Pass::column_count() const {
-  return count(columns);
+  return size_of(columns);
 }
 
 bool Pass::in_is_dense() const {

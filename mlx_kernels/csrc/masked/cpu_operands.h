@@ -101,4 +101,16 @@ MK_INLINE void with_product_types(Element element, Body body) {
                          [&](auto* stored) { body(static_cast<float*>(nullptr), stored); });
 }
 
+// Workers need names of their own: GCC merges instances for like-named templates of two files.
+template <template <typename, typename> class Worker>
+void run_workers(const CpuProduct& p, int64_t begin, int64_t end, void* scratch) {
+  with_product_types(p.elements[role_a], [&]<typename T, typename Stored>(T*, Stored*) {
+    Worker<T, Stored> worker(p, scratch);
+    for (int64_t index = begin; index < end; index++) {
+      Task task(p, index);
+      worker.run(task, index > begin && task.first_row > 0);
+    }
+  });
+}
+
 }  // namespace mk::MK_ISA

@@ -73,15 +73,8 @@ Plan plan_tiles(const Launch& launch, const Problem& p, int tile_rows, int tile_
     int64_t splits = p.batch[0].extent, outputs = p.batch[0].strides[role_out];
     plan.scratch.push_back({Element::f32, splits * outputs});
     Binding partials = {Source::scratch, 0, Access::read, Element::f32};
-    sum_to::Problem sum = {{{outputs, 1, 1}},
-                           {{splits, outputs, outputs}},
-                           Element::f32,
-                           Element::f32,
-                           p.result,
-                           outputs,
-                           splits,
-                           false};
-    sum_to::add_sum(plan, sum, partials, partials, limits);
+    sum_to::add_sum(plan, sum_to::sum_of_shares(splits, outputs, p.result), partials, partials,
+                    limits);
   }
   return plan;
 }

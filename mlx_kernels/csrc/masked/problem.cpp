@@ -1,5 +1,7 @@
 #include "masked/problem.h"
 
+#include "runtime/dims.h"
+
 #include <cmath>
 
 #include "mlx/utils.h"
@@ -8,24 +10,6 @@
 namespace mk::masked {
 
 namespace {
-
-int64_t count(const BatchDims& dims) {
-  int64_t product = 1;
-  for (const BatchDim& dim : dims) product *= dim.extent;
-  return product;
-}
-
-void extend(BatchDims& dims, const BatchDim& dim) {
-  bool follows = !dims.empty();
-  for (int role = 0; follows && role < roles; role++) {
-    follows = dim.strides[role] == dims.back().strides[role] * dims.back().extent;
-  }
-  if (follows) {
-    dims.back().extent *= dim.extent;
-  } else {
-    dims.push_back(dim);
-  }
-}
 
 mx::Shape full_batch(const std::vector<mx::Shape>& shapes) {
   mx::Shape batch;
@@ -110,11 +94,11 @@ void fold_batches(Problem& p) {
 }  // namespace
 
 int64_t Problem::batch_count() const {
-  return count(batch);
+  return size_of(batch);
 }
 
 int64_t Problem::terms() const {
-  return count(summed);
+  return size_of(summed);
 }
 
 Header Problem::header() const {
@@ -208,7 +192,7 @@ Problem make_problem(const Settings& settings, Views inputs) {
     if (batch[d] == 1) continue;
     BatchDim dim{batch[d]};
     for (int role = 0; role < roles; role++) dim.strides[role] = stride(role, result.size() - d);
-    extend(result[d] == batch[d] ? p.batch : p.summed, dim);
+    extend(result[d] == batch[d] ? p.batch : p.summed, dim, &BatchDim::strides);
   }
   if (p.terms() == 0) p.k = 0;
   fold_batches(p);

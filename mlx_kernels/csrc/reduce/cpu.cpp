@@ -9,8 +9,21 @@ namespace mk::reduce {
 
 namespace {
 
-// Shorter rows cost less to transpose than to merge across lanes.
-constexpr int64_t short_row = 400;
+// Rows up to this long cost less to transpose than to merge across lanes.
+int64_t short_row(const Settings& settings, bool in_place) {
+  return !in_place ? 400 : settings.ops >> op_var ? 160 : 47;
+}
+
+// Longer ones are worth a merge of their own.
+constexpr int64_t medium_row = 2048;
+
+Walk choose_walk(const Settings& settings, const Problem& p, bool in_place) {
+  if (p.kept[0].extent < 8 && p.length > p.kept[0].extent) return Walk::along;
+  if (p.across() || (p.reduced.size() > 1 && p.reduced[0].extent < 16)) return Walk::across;
+  if (p.reduced.size() > 1) return Walk::along;
+  if (p.length <= short_row(settings, in_place)) return Walk::turned;
+  return in_place && p.length <= medium_row ? Walk::gathered : Walk::along;
+}
 
 Element working_element(int op, Element in, Element out) {
   bool exact = op < op_mean && !is_floating(in) && !(op <= op_prod && is_floating(out));
@@ -26,7 +39,10 @@ void run_on_cpu(const Settings& settings, const Views& views, const void* const*
   CpuReduction r;
   r.in = inputs[0];
   r.where = p.has_where ? static_cast<const uint8_t*>(inputs[1]) : nullptr;
-  r.element = p.in;
+  r.weights = is_weighted(settings.softmax) ? inputs[1 + p.has_where] : nullptr;
+  r.element = p.in, r.weight_element = p.weight;
+  r.in_place = is_floating(p.in) && !p.has_where && !sums_weights(settings.softmax) &&
+               p.reduced.size() == 1 && (p.across() ? p.kept[0] : p.reduced[0]).stride == 1;
   r.highest = ~uint64_t(0) >> (64 - value_bits(p.in));
   r.kept = p.kept.data(), r.kept_rank = p.kept.size();
   r.reduced = p.reduced.data(), r.reduced_rank = p.reduced.size();
@@ -36,15 +52,12 @@ void run_on_cpu(const Settings& settings, const Views& views, const void* const*
     if (!settings.wants(op)) continue;
     r.ops[r.op_count] = {op, working_element(op, p.in, settings.out(op)), settings.out(op),
                          outputs[r.op_count]};
-    r.op_count++;
+    r.in_place &= r.ops[r.op_count++].work == Element::f32;
   }
 
   int64_t line = p.kept[0].extent;
-  bool few_lanes = line < 8 && p.length > line;
-  r.walk = few_lanes                                                          ? Walk::along
-           : p.across() || (p.reduced.size() > 1 && p.reduced[0].extent < 16) ? Walk::across
-           : p.length <= short_row && p.reduced.size() == 1                   ? Walk::turned
-                                                                              : Walk::along;
+  r.walk = choose_walk(settings, p, r.in_place);
+  r.in_place &= r.walk != Walk::turned && p.across() == (r.walk == Walk::across);
   int64_t wanted =
       r.walk == Walk::across ? max_tile_outputs : 2048 / std::max<int64_t>(p.length, 1);
   r.tile_outputs = r.walk == Walk::along
@@ -53,7 +66,7 @@ void run_on_cpu(const Settings& settings, const Views& views, const void* const*
                                   std::clamp<int64_t>(power_below(wanted), 16, max_tile_outputs));
   int64_t tiles = p.outputs / line * ceil_div(line, r.tile_outputs);
   r.share =
-      std::max<int64_t>({(1 << 16) / r.tile_outputs, 1024,
+      std::max<int64_t>({(1 << 16) / r.tile_outputs, r.walk == Walk::gathered ? medium_row : 1024,
                          round_up(ceil_div(p.length, std::max<int64_t>(256 / tiles, 1)), 1024)});
   r.splits = std::max<int64_t>(ceil_div(p.length, r.share), 1);
 

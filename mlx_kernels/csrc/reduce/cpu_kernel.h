@@ -9,7 +9,8 @@ namespace mk::reduce {
 
 // along: a vector's lanes take neighbours in one row, and are merged at the end.
 // across: each lane has its own output. turned: so too, for short rows, which are transposed.
-enum class Walk { along, across, turned };
+// gathered: lanes go along each of a few rows, whose states are then merged into a lane each.
+enum class Walk { along, across, turned, gathered };
 
 constexpr int max_tile_outputs = 256;
 
@@ -23,7 +24,9 @@ struct CpuOperator {
 struct CpuReduction {
   const void* in;
   const uint8_t* where;
-  Element element;
+  const void* weights;
+  Element element, weight_element;
+  bool in_place;     // whether operators can load the input themselves, without a buffer
   uint64_t highest;  // of an integer input
   const Dim *kept, *reduced;
   int kept_rank, reduced_rank;

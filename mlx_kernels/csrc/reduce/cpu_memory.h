@@ -7,10 +7,7 @@ namespace mk::MK_ISA {
 
 // Values in a buffer. It stays in the first-level cache.
 constexpr int buffer_values = 4096;
-
-struct Place {
-  int64_t in, where, out;
-};
+constexpr size_t buffer_bytes = (buffer_values + 64) * sizeof(double);
 
 inline Place walk(const Dim* dims, int rank, int64_t index, Place at) {
   for (int d = 0; d < rank; d++) {
@@ -18,18 +15,29 @@ inline Place walk(const Dim* dims, int rank, int64_t index, Place at) {
     if (d + 1 < rank) index /= dims[d].extent;
     at.in += coordinate * dims[d].stride;
     at.where += coordinate * dims[d].where_stride;
+    at.weight += coordinate * dims[d].weight_stride;
     at.out += coordinate * dims[d].out_stride;
   }
   return at;
 }
 
-// The input or its `where`.
+// One of the inputs.
 struct Source {
   const void* data;
   Element element;
   int64_t Place::* offset;
   int64_t Dim::* stride;
 };
+
+inline Source values_of(const CpuReduction& r) {
+  return {r.in, r.element, &Place::in, &Dim::stride};
+}
+inline Source where_of(const CpuReduction& r) {
+  return {r.where, Element::u8, &Place::where, &Dim::where_stride};
+}
+inline Source weights_of(const CpuReduction& r) {
+  return {r.weights, r.weight_element, &Place::weight, &Dim::weight_stride};
+}
 
 // The same run `ahead` elements on will be needed soon, and the processor would not foresee it.
 template <typename T>
@@ -38,8 +46,9 @@ __attribute__((noinline)) void read_values(const Source& source, int64_t at, int
   with_real_type(source.element, source.data, [&](auto* data) {
     for (int i = 0; ahead && stride == 1 && i < count; i += 64 / sizeof(*data))
       __builtin_prefetch(data + at + ahead + i, 0, 2);
-    read_run(data + at, stride, count, to);
+    read_run(data + at, stride, stride == 0 ? 1 : count, to);
   });
+  for (int i = 1; stride == 0 && i < count; i++) to[i] = to[0];
 }
 
 // Terms [first, first + count) of one output, as one run.
@@ -56,16 +65,48 @@ void read_along(const CpuReduction& r, const Source& source, Place start, int64_
   }
 }
 
-// The same terms of `outputs` outputs, as [term][pitch].
+// Transposes dense rows of at most Padded values, several of which share a vector. Returns how
+// many rows it did: the last are left if a load would reach past the `available` ones.
+template <int Padded, typename Stored>
+int turn_tiny_rows(const Stored* from, int length, int rows, int64_t available, int pitch,
+                   float* to) {
+  if constexpr (Padded >= lanes<float>) {
+    return 0;
+  } else {
+    if (length > Padded)
+      return turn_tiny_rows<2 * Padded>(from, length, rows, available, pitch, to);
+    auto lane = lane_numbers<Vec<int32_t>>();
+    Vec<int32_t> sources = lane / Padded * length + lane % Padded;
+    int row = 0;
+    for (; row < rows && row + 2 * lanes<float> <= available; row += lanes<float>) {
+      Vec<float> vectors[Padded];
+      MK_UNROLL
+      for (int i = 0; i < Padded; i++) {
+        const Stored* at = from + (row + i * lanes<float> / Padded) * length;
+        __builtin_prefetch(at + 2048, 0, 2);
+        vectors[i] = Padded == 2 ? load(at) : permute(load(at), sources);
+      }
+      deinterleave(vectors);
+      MK_UNROLL
+      for (int i = 0; i < Padded; i++) store(to + i * pitch + row, vectors[i]);
+    }
+    return row;
+  }
+}
+
+// The same terms of `outputs` outputs, as [term][pitch]. Their line has `available` from them on.
 template <typename T>
 void read_across(const CpuReduction& r, const Source& source, Place start, int64_t first, int count,
-                 int outputs, int pitch, T* to) {
+                 int outputs, int64_t available, int pitch, T* to) {
   int64_t along = r.reduced[0].*source.stride, across = r.kept[0].*source.stride;
   if constexpr (std::is_same_v<T, float>) {
-    if (r.walk == Walk::turned && along == 1 && source.element >= Element::f16) {
+    if (r.walk == Walk::turned && along == 1 && source.element >= Element::f16 &&
+        source.element != Element::f64) {
       return with_float_type<float>(source.element, [&]<typename Stored>(Stored*) {
         const Stored* from = static_cast<const Stored*>(source.data) + start.*source.offset + first;
-        for (int row = 0; row < outputs; row += lanes<T>) {
+        bool dense = across == count && count > 1;
+        int row = dense ? turn_tiny_rows<2>(from, count, outputs, available, pitch, to) : 0;
+        for (; row < outputs; row += lanes<T>) {
           for (int term = 0; term < count; term += lanes<T>) {
             int part = least(count - term, lanes<T>);
             Vec<T> square[lanes<T>];

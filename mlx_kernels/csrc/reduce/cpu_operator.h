@@ -16,29 +16,44 @@ constexpr int vector_state_bytes = 5 * vector_bytes;
 struct Block {
   const void* values;
   const void* kept;  // like the values, 0 or 1; null if all are
-  int64_t pitch, kept_pitch;
+  const void* weights;
+  int64_t pitch;
   int count, width;
   // The index of a value is first + line * line_step + lane * lane_step.
   int64_t first, line_step, lane_step;
-  int64_t ahead;  // how far on to prefetch, if the values are the input's own
 };
+
+// Runs of float values in the input itself, each with a state of its own. A run is at least a
+// vector of neighbours, or with a `pitch`, whole blocks of vectors that far apart.
+struct Runs {
+  const void* values;
+  Element element;
+  int runs, count;
+  int64_t run_stride, pitch, ahead;  // ahead is how far on to prefetch
+  int64_t first, run_first;          // the index of a run's first value is first + run * run_first
+};
+
+constexpr int block_vectors = 8;
 
 // Each works on the states of `width` values.
 struct OperatorKernel {
   void (*clear)(const CpuReduction&, void* states, int width);
   void (*add)(const CpuReduction&, void* states, const Block&);
+  void (*add_runs)(const CpuReduction&, void* states, const Runs&);
   void (*merge)(void* states, const void* others, int width);
   void (*merge_lanes)(void* state);
+  // Merges the lanes of state i, of a vector's worth of states, into lane i of `state`.
+  void (*gather_lanes)(void* states, void* state);
   // Writes results in the working type, or indices as integers of its size.
   void (*finish)(const void* states, int width, double ddof, void* results);
 };
 
-template <int Op, typename T>
+template <int Op, typename T, int Mode = no_softmax>
 struct VectorOperator {
   using Unsigned = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
   using V = Vec<T>;
   using I = Vec<Unsigned>;
-  using R = Reducer<Op, V, I, VectorMath>;
+  using R = Reducer<Op, V, I, VectorMath, Mode>;
   using S = State<V, I>;
 
   static R reducer(const CpuReduction& r) {
@@ -47,37 +62,86 @@ struct VectorOperator {
     return {splat(T(std::is_signed_v<T> ? ~r.highest : 0)), splat(T(r.highest))};
   }
 
+  // Most operators use a fifth of a state, and short rows would spend their time storing the rest.
+  static MK_INLINE void put(S& to, const S& state) {
+    to.a = state.a;
+    if (state_values(Op, Mode) > 1) to.b = state.b;
+    if (state_values(Op, Mode) > 2) to.c = state.c, to.d = state.d;
+    if (finds_index(Op)) to.index = state.index;
+  }
+
   static void clear(const CpuReduction& r, void* states, int width) {
-    for (int v = 0; v * lanes<T> < width; v++) static_cast<S*>(states)[v] = reducer(r).empty();
+    for (int v = 0; v * lanes<T> < width; v++) put(static_cast<S*>(states)[v], reducer(r).empty());
   }
 
   template <int N, bool Masked>
   static MK_INLINE void add_lines(const R& reducer, S& state, const Block& block, int column,
                                   int& line, I lane_index) {
     for (; line + N <= block.count; line += N) {
-      V values[N];
+      V values[N], weights[N];
       decltype(V{} == V{}) kept[N];
       I indices[N];
       MK_UNROLL
       for (int i = 0; i < N; i++) {
-        const T* from = static_cast<const T*>(block.values) + (line + i) * block.pitch + column;
-        __builtin_prefetch(from + block.ahead, 0, 2);
-        values[i] = load_as<V>(from);
-        if (Masked)
-          kept[i] = load_as<V>(static_cast<const T*>(block.kept) + (line + i) * block.kept_pitch +
-                               column) != 0;
+        int64_t at = (line + i) * block.pitch + column;
+        values[i] = load_as<V>(static_cast<const T*>(block.values) + at);
+        if (Masked) kept[i] = load_as<V>(static_cast<const T*>(block.kept) + at) != 0;
+        if (sums_weights(Mode)) weights[i] = load_as<V>(static_cast<const T*>(block.weights) + at);
         indices[i] = lane_index + Unsigned((line + i) * block.line_step);
       }
-      reducer.template add<N, Masked>(state, values, kept, indices);
+      reducer.template add<N, Masked>(state, values, kept, indices, weights);
+    }
+  }
+
+  // N vectors of each run, from vector `done` on. A ragged run's last vector ends where the run
+  // does, and its lanes that were read before do not count.
+  template <int N, bool Ragged, typename Stored>
+  static MK_INLINE void add_vectors(const R& reducer, S* states, const Runs& runs, int done) {
+    int64_t pitch = runs.pitch ? runs.pitch : lanes<T>, offsets[N];
+    decltype(V{} == V{}) kept[N];
+    I terms[N];
+    MK_UNROLL
+    for (int i = 0; i < N; i++) {
+      offsets[i] =
+          Ragged ? least((done + i) * lanes<T>, runs.count - lanes<T>) : (done + i) * pitch;
+      terms[i] = runs.pitch ? splat(Unsigned(done + i)) : lane_numbers<I>() + Unsigned(offsets[i]);
+      kept[i] = terms[i] >= Unsigned((done + i) * lanes<T>);
+    }
+    for (int run = 0; run < runs.runs; run++) {
+      const Stored* from = static_cast<const Stored*>(runs.values) + run * runs.run_stride;
+      V values[N];
+      I indices[N];
+      MK_UNROLL
+      for (int i = 0; i < N; i++) {
+        __builtin_prefetch(from + offsets[i] + runs.ahead, 0, 2);
+        values[i] = load(from + offsets[i]);
+        indices[i] = terms[i] + Unsigned(runs.first + run * runs.run_first);
+      }
+      S state = states[run];
+      reducer.template add<N, Ragged>(state, values, kept, indices, values);
+      put(states[run], state);
+    }
+  }
+
+  static void add_runs(const CpuReduction& r, void* given, const Runs& given_runs) {
+    if constexpr (std::is_same_v<T, float> && !sums_weights(Mode)) {
+      const Runs runs = given_runs;
+      const R ours = reducer(r);
+      S* states = static_cast<S*>(given);
+      with_float_type<T>(runs.element, [&]<typename Stored>(Stored*) {
+        int done = 0, whole = runs.pitch ? runs.count : runs.count / lanes<T>;
+        for (; done + block_vectors <= whole; done += block_vectors)
+          add_vectors<block_vectors, false, Stored>(ours, states, runs, done);
+        for (; !runs.pitch && done * lanes<T> < runs.count; done += 4)
+          add_vectors<4, true, Stored>(ours, states, runs, done);
+      });
     }
   }
 
   static void add(const CpuReduction& r, void* states, const Block& given) {
     const Block block = given;
     const R ours = reducer(r);
-    I lane_index;
-    for (int lane = 0; lane < lanes<T>; lane++) lane_index[lane] = lane;
-    lane_index = lane_index * Unsigned(block.lane_step) + Unsigned(block.first);
+    I lane_index = lane_numbers<I>() * Unsigned(block.lane_step) + Unsigned(block.first);
     for (int column = 0; column < block.width; column += lanes<T>) {
       S state = static_cast<S*>(states)[column / lanes<T>];
       int line = 0;
@@ -91,14 +155,14 @@ struct VectorOperator {
           add_lines<2, false>(ours, state, block, column, line, lane_index);
         add_lines<1, false>(ours, state, block, column, line, lane_index);
       }
-      static_cast<S*>(states)[column / lanes<T>] = state;
+      put(static_cast<S*>(states)[column / lanes<T>], state);
     }
   }
 
   static void merge(void* states, const void* others, int width) {
     S* ours = static_cast<S*>(states);
     for (int v = 0; v * lanes<T> < width; v++)
-      ours[v] = R::merge(ours[v], static_cast<const S*>(others)[v]);
+      put(ours[v], R::merge(ours[v], static_cast<const S*>(others)[v]));
   }
 
   template <int Mask = lanes<T> / 2>
@@ -116,6 +180,23 @@ struct VectorOperator {
     *static_cast<S*>(state) = across_lanes(*static_cast<S*>(state));
   }
 
+  template <int Parity>
+  static MK_INLINE S alternate_lanes(const S& s, const S& t) {
+    return {alternate<Parity>(s.a, t.a), alternate<Parity>(s.b, t.b), alternate<Parity>(s.c, t.c),
+            alternate<Parity>(s.d, t.d), alternate<Parity>(s.index, t.index)};
+  }
+
+  static void gather_lanes(void* given, void* state) {
+    S* states = static_cast<S*>(given);
+    for (int count = lanes<T> / 2; count > 0; count /= 2) {
+      for (int i = 0; i < count; i++) {
+        S merged = R::merge(alternate_lanes<0>(states[2 * i], states[2 * i + 1]),
+                            alternate_lanes<1>(states[2 * i], states[2 * i + 1]));
+        put(count > 1 ? states[i] : *static_cast<S*>(state), merged);
+      }
+    }
+  }
+
   static void finish(const void* states, int width, double ddof, void* results) {
     for (int v = 0; v * lanes<T> < width; v++) {
       S state = static_cast<const S*>(states)[v];
@@ -124,13 +205,23 @@ struct VectorOperator {
     }
   }
 
-  static constexpr OperatorKernel kernel = {clear, add, merge, merge_lanes, finish};
+  static constexpr OperatorKernel kernel = {clear,       add,          add_runs, merge,
+                                            merge_lanes, gather_lanes, finish};
 };
 
+template <int Op, int Mode = no_softmax>
+const OperatorKernel& float_kernel(Element work) {
+  return work == Element::f64 ? VectorOperator<Op, double, Mode>::kernel
+                              : VectorOperator<Op, float, Mode>::kernel;
+}
+
 template <int Op = 0>
-const OperatorKernel& operator_kernel(int op, Element work) {
+const OperatorKernel& operator_kernel(int op, Element work, Normalize mode) {
   if constexpr (Op + 1 < operators) {
-    if (op != Op) return operator_kernel<Op + 1>(op, work);
+    if (op != Op) return operator_kernel<Op + 1>(op, work, mode);
+  } else if (sums_weights(mode)) {
+    return mode == softmax_gradient ? float_kernel<Op, softmax_gradient>(work)
+                                    : float_kernel<Op, log_softmax_gradient>(work);
   }
   if constexpr (Op < op_mean) {
     if (work == Element::u64) return VectorOperator<Op, uint64_t>::kernel;
@@ -138,8 +229,7 @@ const OperatorKernel& operator_kernel(int op, Element work) {
   if constexpr (Op > op_prod && Op < op_mean) {
     if (work == Element::i64) return VectorOperator<Op, int64_t>::kernel;
   }
-  return work == Element::f64 ? VectorOperator<Op, double>::kernel
-                              : VectorOperator<Op, float>::kernel;
+  return float_kernel<Op>(work);
 }
 
 template <typename Body>

@@ -1,5 +1,5 @@
 // Reduces tiles a buffer at a time, and merges the buffers' states pairwise.
-#include "reduce/cpu_memory.h"
+#include "reduce/cpu_softmax.h"
 
 namespace mk::MK_ISA {
 
@@ -16,10 +16,8 @@ size_t tile_state_bytes(const CpuReduction& r) {
   return r.op_count * operator_bytes(r);
 }
 
-constexpr size_t buffer_bytes = (buffer_values + 64) * sizeof(double);
-
 size_t scratch_bytes(const CpuReduction& r) {
-  return 2 * buffer_bytes + levels * tile_state_bytes(r);
+  return 3 * buffer_bytes + levels * tile_state_bytes(r);
 }
 
 class Worker {
@@ -29,11 +27,13 @@ class Worker {
         along_(r.walk == Walk::along),
         values_(static_cast<char*>(scratch)),
         kept_(values_ + buffer_bytes),
-        stack_(kept_ + buffer_bytes),
+        weights_(kept_ + buffer_bytes),
+        stack_(weights_ + buffer_bytes),
         operator_bytes_(operator_bytes(r)),
         state_bytes_(tile_state_bytes(r)),
         line_tiles_(ceil_div(r.kept[0].extent, r.tile_outputs)) {
-    for (int i = 0; i < r.op_count; i++) kernels_[i] = &operator_kernel(r.ops[i].op, r.ops[i].work);
+    for (int i = 0; i < r.op_count; i++)
+      kernels_[i] = &operator_kernel(r.ops[i].op, r.ops[i].work, r.softmax);
   }
 
   void run(Phase phase, int64_t task) {
@@ -69,11 +69,13 @@ class Worker {
   void locate(int64_t tile) {
     int64_t line = r_.kept_rank == 1 ? 0 : tile / line_tiles_;
     int64_t first = (tile - line * line_tiles_) * r_.tile_outputs;
-    outputs_ = least(r_.tile_outputs, r_.kept[0].extent - first);
+    available_ = r_.kept[0].extent - first;
+    outputs_ = least(r_.tile_outputs, available_);
     start_ = walk(r_.kept, r_.kept_rank, line * r_.kept[0].extent + first, {});
   }
 
   char* level(int index) { return stack_ + index * state_bytes_; }
+  char* top(int op) { return level(depth_) + op * operator_bytes_; }
 
   void merge_top() {
     depth_--;
@@ -88,15 +90,81 @@ class Worker {
   }
 
   void reduce(int64_t first, int64_t end) {
-    int64_t most = along_ ? buffer_values / 2 : buffer_values / r_.tile_outputs;
+    if (r_.walk == Walk::gathered) return gather_rows();
+    int64_t most =
+        !along_ ? buffer_values / r_.tile_outputs : buffer_values * (r_.in_place ? 4 : 1) / 2;
     int buffers = along_ ? 1 : 4;
     do {
-      for (int i = 0; i < r_.op_count; i++)
-        kernels_[i]->clear(r_, level(depth_) + i * operator_bytes_, outputs_);
-      for (int b = 0; b < buffers && first < end; b++, first += most)
-        add_buffer(first, least(most, end - first));
+      for (int i = 0; i < r_.op_count; i++) kernels_[i]->clear(r_, top(i), outputs_);
+      for (int b = 0; b < buffers && first < end; b++, first += most) {
+        int count = least(most, end - first);
+        int done = !r_.in_place ? 0
+                   : along_     ? add_in_place_along(first, count)
+                                : add_in_place_across(first, count);
+        if (done < count) add_buffer(first + done, count - done);
+      }
       push();
     } while (first < end);
+  }
+
+  const void* input_at(int64_t offset) const {
+    return static_cast<const char*>(r_.in) + (start_.in + offset) * in_bytes_;
+  }
+
+  // Several runs at once: memory serves a few streams faster than one.
+  void gather_rows() {
+    constexpr int together = 4, width = lanes<float>;
+    int64_t stride = r_.kept[0].stride, ahead = stride * together * ceil_div(256, r_.length);
+    for (int row = 0; row < outputs_; row += width) {
+      for (int i = 0; i < r_.op_count; i++) {
+        kernels_[i]->clear(r_, values_, width * width);
+        for (int at = row; at < least(row + width, outputs_); at += together) {
+          kernels_[i]->add_runs(r_, values_ + (at - row) * vector_state_bytes,
+                                {input_at(at * stride), r_.element, least(together, outputs_ - at),
+                                 int(r_.length), stride, 0, ahead, 0, 0});
+        }
+        kernels_[i]->gather_lanes(values_, top(i) + row / width * vector_state_bytes);
+      }
+    }
+    push();
+  }
+
+  // These two return how many of the terms they took.
+  int add_in_place_along(int64_t first, int count) {
+    if (count < lanes<float>) return 0;
+    constexpr int parts = 4, block = block_vectors * lanes<float>;
+    int part = count / (parts * block) * block, rest = count - parts * part;
+    for (int i = 0; i < r_.op_count; i++) {
+      if (part > 0) {
+        kernels_[i]->clear(r_, values_, parts * lanes<float>);
+        kernels_[i]->add_runs(
+            r_, values_, {input_at(first), r_.element, parts, part, part, 0, count, first, part});
+        for (int p = 0; p < parts; p++)
+          kernels_[i]->merge(top(i), values_ + p * vector_state_bytes, 1);
+      }
+      if (rest >= lanes<float>) {
+        int64_t at = first + parts * part;
+        kernels_[i]->add_runs(r_, top(i), {input_at(at), r_.element, 1, rest, 0, 0, count, at, 0});
+      }
+    }
+    return rest >= lanes<float> ? count : count - rest;
+  }
+
+  int add_in_place_across(int64_t first, int count) {
+    int64_t pitch = r_.reduced[0].stride;
+    if (outputs_ % lanes<float> != 0 || pitch == 0) return 0;
+    count -= count % block_vectors;
+    Runs runs = {input_at(first * pitch),
+                 r_.element,
+                 outputs_ / lanes<float>,
+                 count,
+                 lanes<float>,
+                 pitch,
+                 pitch * (buffer_values / 2 / r_.tile_outputs),
+                 first,
+                 0};
+    for (int i = 0; i < r_.op_count; i++) kernels_[i]->add_runs(r_, top(i), runs);
+    return count;
   }
 
   void add_buffer(int64_t first, int count) {
@@ -104,48 +172,36 @@ class Worker {
     for (int i = 0; i < r_.op_count; i++) {
       Element work = r_.ops[i].work;
       if (i == 0 || work != r_.ops[i - 1].work) {
-        with_working_type(work, [&]<typename T>(T*) {
-          along_ ? fetch_along<T>(first, count, whole, rest) : fetch_across<T>(first, count, whole);
-        });
+        with_working_type(work, [&]<typename T>(T*) { fetch<T>(first, count, whole, rest); });
       }
-      kernels_[i]->add(r_, level(depth_) + i * operator_bytes_, whole);
-      if (along_ && rest.count) kernels_[i]->add(r_, level(depth_) + i * operator_bytes_, rest);
+      kernels_[i]->add(r_, top(i), whole);
+      if (along_ && rest.count) kernels_[i]->add(r_, top(i), rest);
     }
   }
 
-  Source input() const { return {r_.in, r_.element, &Place::in, &Dim::stride}; }
-  Source where() const { return {r_.where, Element::u8, &Place::where, &Dim::where_stride}; }
-
-  // Whole vectors, and then the rest as one masked vector.
+  // Along a row there are whole vectors, and then the rest as one masked vector.
   template <typename T>
-  void fetch_along(int64_t first, int count, Block& whole, Block& rest) {
-    T *buffer = reinterpret_cast<T*>(values_), *kept = reinterpret_cast<T*>(kept_);
-    int full = count & -lanes<T>;
-    whole = {
-        buffer, r_.where ? kept : nullptr, lanes<T>, lanes<T>, full / lanes<T>, 1, first, lanes<T>,
-        1};
-    rest = {buffer + full, kept + full, 0, 0, full < count, 1, first + full, 0, 1};
-    if (std::is_same_v<T, float> && r_.element == Element::f32 && r_.reduced_rank == 1 &&
-        r_.reduced[0].stride == 1) {
-      const T* from = static_cast<const T*>(r_.in) + start_.in + first;
-      whole.values = from;
-      whole.ahead = 512;
-      if (full < count) read_run(from + full, 1, count - full, buffer + full);
-    } else {
-      read_along(r_, input(), start_, first, count, buffer);
+  void fetch(int64_t first, int count, Block& whole, Block& rest) {
+    auto read = [&](const Source& source, char* buffer) {
+      T* to = reinterpret_cast<T*>(buffer);
+      along_ ? read_along(r_, source, start_, first, count, to)
+             : read_across(r_, source, start_, first, count, outputs_, available_, r_.tile_outputs,
+                           to);
+      return to;
+    };
+    T* values = read(values_of(r_), values_);
+    T* kept = r_.where ? read(where_of(r_), kept_) : nullptr;
+    T* weights = sums_weights(r_.softmax) ? read(weights_of(r_), weights_) : values;
+    if (!along_) {
+      whole = {values, kept, weights, r_.tile_outputs, count, outputs_, first, 1, 0};
+      return;
     }
-    if (r_.where) read_along(r_, where(), start_, first, count, kept);
+    int full = count & -lanes<T>;
+    whole = {values, kept, weights, lanes<T>, full / lanes<T>, 1, first, lanes<T>, 1};
+    kept = reinterpret_cast<T*>(kept_);
+    rest = {values + full, kept + full, weights + full, 0, full < count, 1, first + full, 0, 1};
     for (int i = r_.where ? count : full; full < count && i < full + lanes<T>; i++)
       kept[i] = i < count;
-  }
-
-  template <typename T>
-  void fetch_across(int64_t first, int count, Block& block) {
-    int pitch = r_.tile_outputs;
-    read_across(r_, input(), start_, first, count, outputs_, pitch, reinterpret_cast<T*>(values_));
-    if (r_.where)
-      read_across(r_, where(), start_, first, count, outputs_, pitch, reinterpret_cast<T*>(kept_));
-    block = {values_, r_.where ? kept_ : nullptr, pitch, pitch, count, outputs_, first, 1, 0};
   }
 
   void write_results() {
@@ -167,71 +223,19 @@ class Worker {
   }
 
   void write_softmax(const char* states, int64_t first, int64_t end) {
-    r_.ops[0].work == Element::f64 ? normalize<double>(states, first, end)
-                                   : normalize<float>(states, first, end);
-  }
-
-  // Runs go along the rows unless the outputs are the neighbours in memory.
-  template <typename T>
-  void normalize(const char* states, int64_t first, int64_t end) {
-    using Op = VectorOperator<op_logsumexp, T>;
-    alignas(64) T bases[max_tile_outputs], by[max_tile_outputs];
-    for (int v = 0; v * lanes<T> < outputs_; v++) {
-      auto state = reinterpret_cast<const typename Op::S*>(states)[v];
-      store(bases + v * lanes<T>, Op::R::finite(state.a));
-      store(by + v * lanes<T>, Op::R::normalizer(state, r_.softmax == log_softmax));
-    }
-    if (r_.walk == Walk::across || (r_.walk == Walk::turned && r_.length < 8)) {
-      for (int64_t term = first; term < end; term++)
-        normalize_run<true>(walk(r_.reduced, r_.reduced_rank, term, start_), r_.kept[0], outputs_,
-                            bases, by);
-      return;
-    }
-    for (int output = 0; output < outputs_; output++) {
-      Place row = walk(r_.kept, 1, output, start_);
-      for (int64_t term = first, run; term < end; term += run) {
-        int64_t left =
-            r_.reduced_rank == 1 ? end : r_.reduced[0].extent - term % r_.reduced[0].extent;
-        run = least<int64_t>(least(left, end - term), buffer_values / 2);
-        normalize_run<false>(walk(r_.reduced, r_.reduced_rank, term, row), r_.reduced[0], run,
-                             bases + output, by + output);
-      }
-    }
-  }
-
-  template <bool Across, typename T>
-  void normalize_run(Place at, const Dim& along, int count, const T* bases, const T* by) {
-    T *values = reinterpret_cast<T*>(values_), *kept = reinterpret_cast<T*>(kept_);
-    bool logs = r_.softmax == log_softmax;
-    read_values(input(), at.in, along.stride, count, values);
-    if (r_.where) read_values(where(), at.where, along.where_stride, count, kept);
-    // Memory is idle during the exponentials, so they fetch this run's output and the next row.
-    const char* out = static_cast<char*>(r_.ops[0].out) + at.out * out_bytes_;
-    const char* next =
-        static_cast<const char*>(r_.in) +
-        (at.in + (Across ? 6 * r_.reduced[0].stride : r_.kept[0].stride)) * in_bytes_;
-    for (int i = 0; i < count; i += lanes<T>) {
-      __builtin_prefetch(out + i * out_bytes_, 1);
-      __builtin_prefetch(next + i * in_bytes_, 0, 2);
-      Vec<T> y = VectorOperator<op_logsumexp, T>::R::normalized(
-          load(values + i), Across ? load(bases + i) : splat(*bases),
-          Across ? load(by + i) : splat(*by), logs);
-      if (r_.where) y = load(kept + i) != 0 ? y : splat(T(logs ? -__builtin_inf() : 0));
-      store(values + i, y);
-    }
-    write_values(values, count, r_.ops[0].out_element, r_.ops[0].out, at.out, along.out_stride);
+    write_normalized(r_, {states, start_, outputs_, first, end}, values_);
   }
 
   const CpuReduction& r_;
   bool along_;
-  char *values_, *kept_, *stack_;
+  char *values_, *kept_, *weights_, *stack_;
   size_t operator_bytes_, state_bytes_;
   int64_t line_tiles_;
   const OperatorKernel* kernels_[operators];
   Place start_;
   int outputs_, depth_;
-  int in_bytes_ = info(r_.element).bytes, out_bytes_ = info(r_.ops[0].out_element).bytes;
-  int64_t pushed_;
+  int in_bytes_ = info(r_.element).bytes;
+  int64_t available_, pushed_;
 };
 
 void run(const CpuReduction& r, Phase phase, int64_t begin, int64_t end, void* scratch) {

@@ -19,7 +19,7 @@ Derivatives::Derivatives(const std::vector<mx::array>& primals, const Settings& 
       settings_(settings),
       stream_(stream),
       working_(x_.dtype() == mx::float64 ? mx::float64 : mx::float32) {
-  if (primals.size() > 1) where_ = primals[1];
+  if (settings.has_where(primals.size())) where_ = primals[1];
 }
 
 mx::array Derivatives::working(const mx::array& a) const {
@@ -35,6 +35,23 @@ mx::array Derivatives::reduced(int op, const mx::array& a, Normalize softmax) co
   return reduce("grad", a, where_,
                 {settings_.axes, 1u << op, softmax, true, settings_.ddof, out, out, out},
                 stream_)[0];
+}
+
+mx::array Derivatives::fused(Normalize gradient, const mx::array& weights, mx::Dtype dtype) const {
+  auto out = Element(dtype.val());
+  return reduce("grad", x_, where_,
+                {settings_.axes, 1u << op_logsumexp, gradient, true, 0, out, out, out}, stream_,
+                weights)[0];
+}
+
+mx::array Derivatives::unfused(const mx::array& weights) const {
+  mx::Dtype dtype = dtype_of(settings_.real_out);
+  mx::array p = reduced(op_logsumexp, x_, plain_softmax);
+  mx::array w = selected(mx::broadcast_arrays({weights, p}, stream_)[0]);
+  if (settings_.softmax == logsumexp_gradient) return scale_gap(p, std::nullopt, w, dtype, stream_);
+  return selected(settings_.softmax == softmax_gradient
+                      ? scale_gap(w, reduced(op_sum, times(p, w)), p, dtype, stream_)
+                      : scale_gap(w, times(p, reduced(op_sum, w)), std::nullopt, dtype, stream_));
 }
 
 mx::array Derivatives::count() const {
@@ -101,24 +118,23 @@ mx::array Derivatives::slopes_of_product() const {
 
 mx::array Derivatives::push_forward(int op, const mx::array& tangent, mx::Dtype dtype) const {
   if (op == op_sum) return reduced(op, tangent);
+  // Softmax's Jacobian is symmetric.
+  if (settings_.softmax == plain_softmax) return fused(softmax_gradient, tangent, dtype);
   Slopes s = slopes(op);
   mx::array moves = selected(tangent);
   mx::array total = reduced(
       op_sum, op == op_mean ? moves : scale_gap(s.values, s.centre, moves, working_, stream_));
   if (!settings_.softmax) return mx::multiply(total, s.factor, stream_);
-  auto weights = settings_.softmax == log_softmax ? std::nullopt : std::optional(s.values);
-  return selected(scale_gap(moves, total, weights, dtype, stream_));
+  return selected(scale_gap(moves, total, std::nullopt, dtype, stream_));
 }
 
 mx::array Derivatives::pull_back(int op, const mx::array& cotangent) const {
   mx::Dtype dtype = mx::issubdtype(x_.dtype(), mx::floating) ? x_.dtype() : working_;
-  // Softmax's Jacobian is symmetric.
-  if (settings_.softmax == plain_softmax) return push_forward(op, cotangent, dtype);
-  Slopes s = slopes(op);
-  if (settings_.softmax == log_softmax) {
-    return selected(scale_gap(cotangent, times(s.values, reduced(op_sum, cotangent)), std::nullopt,
-                              dtype, stream_));
+  if (op == op_logsumexp) {
+    constexpr Normalize gradients[] = {logsumexp_gradient, softmax_gradient, log_softmax_gradient};
+    return fused(gradients[settings_.softmax], cotangent, dtype);
   }
+  Slopes s = slopes(op);
   mx::array factor = op == op_sum ? cotangent : mx::multiply(cotangent, s.factor, stream_);
   mx::array gradient = op == op_sum || op == op_mean
                            ? mx::astype(factor, dtype, stream_)

@@ -13,6 +13,8 @@ class Derivatives {
   // A softmax's tangent is rounded to `dtype` at once. Other results are small, and are not.
   mx::array push_forward(int op, const mx::array& tangent, mx::Dtype dtype) const;
   mx::array pull_back(int op, const mx::array& cotangent) const;
+  // What the settings' gradient kernel computes, from ops that have derivatives of their own.
+  mx::array unfused(const mx::array& weights) const;
 
  private:
   // An output's derivative by each selected value is (values - centre) * factor. Only `values` is
@@ -27,6 +29,7 @@ class Derivatives {
   mx::array times(const mx::array& a, const mx::array& b) const;
   mx::array slopes_of_product() const;
   mx::array reduced(int op, const mx::array& a, Normalize softmax = no_softmax) const;
+  mx::array fused(Normalize gradient, const mx::array& weights, mx::Dtype dtype) const;
   mx::array count() const;
   mx::array selected(const mx::array& a) const;
   mx::array number(double value) const { return mx::array(value, working_); }

@@ -6,7 +6,6 @@ namespace mk::reduce {
 
 namespace {
 
-constexpr int threads = 256;
 // Blocks that a thread adds one after another. The bound keeps the error near pairwise summation's.
 constexpr int64_t most_blocks = 64;
 
@@ -14,6 +13,7 @@ struct Tiling {
   bool across, peels;
   int chunk, batch, rows, lanes;
   int64_t steps;
+  int threads = 256;
 
   int tile_outputs() const { return threads / lanes * rows; }
 };
@@ -29,11 +29,19 @@ int64_t aligned_run(const Problem& p, const Dim& inner, int64_t Dim::* stride,
   return bits & -bits;
 }
 
-// Whether each value has the same offset in the output as in the input's aligned buffer.
-bool aligned_alike(const Problem& p) {
-  auto same = [](const Dim& dim) { return dim.stride == dim.out_stride; };
-  return p.misalignment == 0 && std::ranges::all_of(p.kept, same) &&
+// Whether each value has the same offset in another aligned buffer as in the input's.
+bool aligned_alike(const Problem& p, int64_t Dim::* stride, int misalignment) {
+  auto same = [&](const Dim& dim) { return dim.extent == 1 || dim.stride == dim.*stride; };
+  return p.misalignment == 0 && misalignment == 0 && std::ranges::all_of(p.kept, same) &&
          std::ranges::all_of(p.reduced, same);
+}
+
+// The Step of load_beside.
+int step_beside(const Problem& p, const Tiling& t, int64_t Dim::* stride, int misalignment) {
+  const Dim& inner = t.across ? p.kept[0] : p.reduced[0];
+  bool packed = t.peels ? aligned_alike(p, stride, misalignment)
+                        : aligned_run(p, inner, stride, misalignment) >= t.chunk;
+  return inner.*stride == 0 ? 0 : packed ? 1 : -1;
 }
 
 Tiling choose_tiling(const Settings& settings, const Problem& p, const GpuLimits& limits) {
@@ -41,14 +49,20 @@ Tiling choose_tiling(const Settings& settings, const Problem& p, const GpuLimits
   const Dim& inner = t.across ? p.kept[0] : p.reduced[0];
   int bytes = info(p.in).bytes, op_count = std::popcount(settings.ops);
   int widest = std::min(16 / bytes, t.across && op_count > 1 ? 4 : 8);
-  t.chunk = std::min<int64_t>(aligned_run(p, inner, &Dim::stride, p.misalignment / bytes), widest);
+  t.chunk = std::min<int64_t>(aligned_run(p, inner, &Dim::stride, p.misalignment), widest);
   t.peels = !t.across && t.chunk < widest && inner.stride == 1 && p.reduced.size() == 1 &&
-            p.length >= 512 && !p.has_where && (!settings.softmax || aligned_alike(p));
+            p.length >= 512 && !p.has_where &&
+            (!settings.softmax || aligned_alike(p, &Dim::out_stride, 0));
   if (t.peels) t.chunk = widest;
   t.steps = t.across ? p.length : p.length / t.chunk;
   // Enough loads in flight for each thread, however narrow they are.
   int loads = t.chunk * bytes == 16 ? 4 : t.chunk == 1 ? 16 : 8;
   t.batch = std::min<int64_t>(loads, power_above(t.steps));
+  // A softmax reads a long row twice. Larger threadgroups leave fewer rows under way, which stay in
+  // the cache. Half precision is bound by its exponentials then, and gains nothing.
+  if (settings.softmax && !t.across && bytes == 4 && t.steps > t.batch * t.threads)
+    t.threads = std::min(limits.max_threads, 512);
+  const int threads = t.threads;
   int64_t most_lanes = std::min<int64_t>(threads, power_above(ceil_div(t.steps, t.batch)));
 
   if (t.across) {
@@ -79,7 +93,6 @@ Tiling choose_tiling(const Settings& settings, const Problem& p, const GpuLimits
 }
 
 Config configure(const Settings& s, const Problem& p, const Tiling& t) {
-  const Dim& inner = t.across ? p.kept[0] : p.reduced[0];
   bool floating = is_floating(p.in), wide = info(p.in).bytes == 8;
   // Integer sums wrap, which only unsigned types may.
   Element sum_work = floating || is_floating(s.sum_out) ? Element::f32
@@ -91,6 +104,7 @@ Config configure(const Settings& s, const Problem& p, const Tiling& t) {
   Config config;
   config.type("In", p.in)
       .type("Where", p.has_where ? Element::boolean : p.in)
+      .type("Weight", p.weight)
       .type("SumWork", sum_work)
       .type("OrderedWork", ordered_work)
       .type("SumOut", s.sum_out)
@@ -112,10 +126,9 @@ Config configure(const Settings& s, const Problem& p, const Tiling& t) {
       .flag("snug", !t.peels && t.batch == ceil_div(t.steps, t.lanes))
       .flag("unit_stride", p.reduced[0].stride == 1)
       .flag("has_where", p.has_where)
-      .flag("where_packed", p.has_where && aligned_run(p, inner, &Dim::where_stride,
-                                                       p.where_misalignment) >= t.chunk)
-      .flag("out_packed",
-            s.softmax && (t.peels || aligned_run(p, inner, &Dim::out_stride, 0) >= t.chunk));
+      .number("where_step", step_beside(p, t, &Dim::where_stride, p.where_misalignment))
+      .number("weight_step", step_beside(p, t, &Dim::weight_stride, p.weight_misalignment))
+      .flag("out_packed", s.softmax && step_beside(p, t, &Dim::out_stride, 0) == 1);
   return config;
 }
 
@@ -126,13 +139,14 @@ Plan plan(const Settings& settings, const Problem& p, const GpuLimits& limits) {
   int64_t tiles = ceil_div(p.outputs, t.tile_outputs()), block = t.batch * t.lanes;
   int64_t blocks = std::max<int64_t>(ceil_div(t.steps, block), 1);
   // A split costs a second launch, which a short row is not worth.
-  int64_t splits = blocks <= 24 ? 1
-                                : std::max(ceil_div(blocks, most_blocks),
-                                           std::min(8 * limits.cores / tiles, blocks / 4));
+  int64_t splits =
+      blocks <= (t.threads > 256 && tiles >= limits.cores ? most_blocks : 24)
+          ? 1
+          : std::max(ceil_div(blocks, most_blocks), std::min(8 * limits.cores / tiles, blocks / 4));
   Header header = {p.outputs, p.length, ceil_div(blocks, splits) * block};
   header.splits = splits = ceil_div(blocks * block, header.share);
   header.ddof = settings.ddof;
-  header.misalignment = p.misalignment / info(p.in).bytes;
+  header.misalignment = p.misalignment;
 
   Plan plan;
   if (splits > 1)
@@ -143,6 +157,9 @@ Plan plan(const Settings& settings, const Problem& p, const GpuLimits& limits) {
     launch.config.flag("saves", saves).flag("restores", restores).flag("one_block", blocks == 1);
     Binding in = {Source::input, 0, Access::read, p.in};
     launch.bind({in, p.has_where ? Binding{Source::input, 1, Access::read, Element::boolean} : in,
+                 is_weighted(settings.softmax)
+                     ? Binding{Source::input, 1 + p.has_where, Access::read, p.weight}
+                     : in,
                  restores ? Binding{Source::scratch, 0, Access::read, Element::u64} : in});
     for (int op = 0; op < operators; op++) {
       int source = settings.wants(op) ? op : std::countr_zero(settings.ops);
@@ -150,11 +167,12 @@ Plan plan(const Settings& settings, const Problem& p, const GpuLimits& limits) {
                      Access::create, settings.out(source)};
       launch.bind({saves ? Binding{Source::scratch, 0, Access::create, Element::u64} : out});
     }
-    launch.threads = threads;
-    launch.threadgroup_bytes = state_bytes * (t.across ? threads : threads / 32);
+    launch.threads = t.threads;
+    launch.threadgroup_bytes = state_bytes * (t.across ? t.threads : t.threads / 32);
     launch.registers =
         t.across || settings.softmax || p.has_where || std::popcount(settings.ops) > 1 ? 84 : 64;
-    if (t.across && t.rows > 4 && settings.ops >> op_var) launch.registers = 128;
+    if (sums_weights(settings.softmax) || (t.across && t.rows > 4 && settings.ops >> op_var))
+      launch.registers = 128;
     launch.params_type = "reduce::Params<" + std::to_string(p.kept.size() + p.reduced.size()) + ">";
     int64_t groups = tiles * (restores && !settings.softmax ? 1 : splits);
     int64_t work = t.tile_outputs() * header.share * (t.across ? 1 : t.chunk) * memory_work;

@@ -2,6 +2,7 @@
 #include "reduce/primitive.h"
 
 #include "mlx/ops.h"
+#include "mlx/transforms.h"
 #include "reduce/cpu.h"
 #include "reduce/derivatives.h"
 #include "reduce/plan.h"
@@ -22,7 +23,7 @@ class Reduce : public Op {
   // Runs at the call, and again when a shapeless compiled function meets new shapes.
   std::vector<mx::Shape> output_shapes(const std::vector<mx::array>& inputs) override {
     const mx::array& x = inputs[0];
-    if (inputs.size() > 1) check_where(inputs[1], x);
+    if (settings_.has_where(inputs.size())) check_where(inputs[1], x);
     mx::Shape shape;
     int64_t length = 1;
     for (int ndim = x.ndim(), d = 0; d < ndim; d++) {
@@ -49,7 +50,9 @@ class Reduce : public Op {
 
   std::vector<mx::array> jvp(const std::vector<mx::array>& primals,
                              const std::vector<mx::array>& tangents,
-                             const std::vector<int>&) override {
+                             const std::vector<int>& argnums) override {
+    if (is_weighted(settings_.softmax))
+      return mx::jvp(unfused(primals, argnums), picked(primals, argnums), tangents).second;
     Derivatives derivatives(primals, settings_, stream());
     std::vector<mx::array> results;
     for (int op = 0; op < operators; op++) {
@@ -65,8 +68,11 @@ class Reduce : public Op {
   }
 
   std::vector<mx::array> vjp(const std::vector<mx::array>& primals,
-                             const std::vector<mx::array>& cotangents, const std::vector<int>&,
+                             const std::vector<mx::array>& cotangents,
+                             const std::vector<int>& argnums,
                              const std::vector<mx::array>&) override {
+    if (is_weighted(settings_.softmax))
+      return mx::vjp(unfused(primals, argnums), picked(primals, argnums), cotangents).second;
     Derivatives derivatives(primals, settings_, stream());
     std::optional<mx::array> total;
     for (int op = 0, output = 0; op < operators; op++) {
@@ -87,11 +93,15 @@ class Reduce : public Op {
   std::vector<mx::array> batched(const std::vector<mx::array>& inputs,
                                  const std::vector<int>& axes) override {
     mx::array x = batch_first(inputs[0], axes[0]);
-    std::optional<mx::array> where;
-    if (inputs.size() > 1)
-      where = with_rank(batch_first(inputs[1], axes[1]), x.ndim(), 1, stream());
-    if (where && axes[0] < 0) x = mx::broadcast_arrays({x, *where}, stream())[0];
-    return reduce(op_name_.c_str(), x, where, settings_, stream());
+    auto beside = [&](bool given, size_t i) -> std::optional<mx::array> {
+      if (!given) return std::nullopt;
+      mx::array input = with_rank(batch_first(inputs[i], axes[i]), x.ndim(), 1, stream());
+      if (axes[0] < 0) x = mx::broadcast_arrays({x, input}, stream())[0];
+      return input;
+    };
+    auto where = beside(settings_.has_where(inputs.size()), 1);
+    auto weights = beside(is_weighted(settings_.softmax), inputs.size() - 1);
+    return reduce(op_name_.c_str(), x, where, settings_, stream(), weights);
   }
 
   void describe(std::string& key) const override {
@@ -111,6 +121,22 @@ class Reduce : public Op {
     return !settings_.keepdims && !settings_.softmax && settings_.axes != 0;
   }
 
+  // A gradient kernel's own derivatives are those of the same formula in simpler ops.
+  std::function<std::vector<mx::array>(const std::vector<mx::array>&)> unfused(
+      std::vector<mx::array> inputs, const std::vector<int>& argnums) {
+    return [inputs, argnums, this](const std::vector<mx::array>& values) mutable {
+      for (size_t i = 0; i < argnums.size(); i++) inputs[argnums[i]] = values[i];
+      return std::vector{Derivatives(inputs, settings_, stream()).unfused(inputs.back())};
+    };
+  }
+
+  static std::vector<mx::array> picked(const std::vector<mx::array>& arrays,
+                                       const std::vector<int>& indices) {
+    std::vector<mx::array> result;
+    for (int index : indices) result.push_back(arrays[index]);
+    return result;
+  }
+
   void check_where(const mx::array& where, const mx::array& x) const {
     bool fits = where.ndim() <= x.ndim();
     for (int d = 1; fits && d <= int(where.ndim()); d++)
@@ -128,9 +154,10 @@ class Reduce : public Op {
 
 std::vector<mx::array> reduce(const char* name, const mx::array& a,
                               const std::optional<mx::array>& where, const Settings& settings,
-                              mx::Stream stream) {
+                              mx::Stream stream, const std::optional<mx::array>& weights) {
   std::vector<mx::array> inputs = {a};
   if (where) inputs.push_back(as_constant(*where, stream));
+  if (weights) inputs.push_back(*weights);
   std::vector<mx::Dtype> dtypes;
   for (int op = 0; op < operators; op++) {
     if (settings.wants(op)) dtypes.push_back(dtype_of(settings.out(op)));

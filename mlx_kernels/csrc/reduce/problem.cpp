@@ -1,5 +1,7 @@
 #include "reduce/problem.h"
 
+#include "runtime/dims.h"
+
 namespace mk::reduce {
 
 namespace {
@@ -11,17 +13,9 @@ Dims collapsed(Dims dims, bool reorder) {
     });
   }
   Dims result;
-  for (const Dim& dim : dims) {
-    Dim* inner = result.empty() ? nullptr : &result.back();
-    if (inner && dim.stride == inner->stride * inner->extent &&
-        dim.where_stride == inner->where_stride * inner->extent &&
-        dim.out_stride == inner->out_stride * inner->extent) {
-      inner->extent *= dim.extent;
-    } else {
-      result.push_back(dim);
-    }
-  }
-  if (result.empty()) result.push_back({1, 0, 0, 0});
+  for (const Dim& dim : dims)
+    extend(result, dim, &Dim::stride, &Dim::where_stride, &Dim::weight_stride, &Dim::out_stride);
+  if (result.empty()) result.push_back({1, 0, 0, 0, 0});
   return result;
 }
 
@@ -40,20 +34,32 @@ bool Problem::across() const {
 
 Problem make_problem(const Settings& settings, const Views& inputs) {
   const View& x = inputs[0];
-  const View* where = inputs.size() > 1 ? &inputs[1] : nullptr;
-  Problem p{
-      {}, {}, 1, 1, x.element, x.misalignment, where ? where->misalignment : 0, where != nullptr};
+  // An input that is not there stands in as the values, with no strides.
+  bool has_where = settings.has_where(inputs.size()), weighted = is_weighted(settings.softmax);
+  const View &where = inputs[has_where], &weight = weighted ? inputs.back() : x;
+  auto misalignment = [](const View& view) { return view.misalignment / info(view.element).bytes; };
+  Problem p{{},
+            {},
+            1,
+            1,
+            x.element,
+            weight.element,
+            misalignment(x),
+            misalignment(where),
+            misalignment(weight),
+            has_where};
   int64_t dense = 1;
   for (int ndim = x.shape.size(), d = ndim - 1; d >= 0; d--) {
     if (x.shape[d] == 1) continue;
     bool reduced = settings.reduces(d, ndim), written = !reduced || settings.softmax;
-    int64_t where_stride = where ? stride_from_end(where->shape, where->strides, ndim - d) : 0;
+    int64_t where_stride = has_where ? stride_from_end(where.shape, where.strides, ndim - d) : 0;
+    int64_t weight_stride = weighted ? stride_from_end(weight.shape, weight.strides, ndim - d) : 0;
     (reduced ? p.reduced : p.kept)
-        .push_back({x.shape[d], x.strides[d], where_stride, written ? dense : 0});
+        .push_back({x.shape[d], x.strides[d], where_stride, weight_stride, written ? dense : 0});
     (reduced ? p.length : p.outputs) *= x.shape[d];
     if (written) dense *= x.shape[d];
   }
-  if (p.length == 0) p.reduced = {{1, 1, 0, 0}};
+  if (p.length == 0) p.reduced = {{1, 1, 0, 0, 0}};
   // An index counts in the array's own order.
   p.reduced = collapsed(p.reduced, !settings.wants(op_argmin) && !settings.wants(op_argmax));
   p.kept = collapsed(p.kept, true);

@@ -19,6 +19,7 @@ struct Settings {
   bool reduces(int axis, int ndim) const {
     return ndim - 1 - axis < 64 && axes >> (ndim - 1 - axis) & 1;
   }
+  bool has_where(size_t inputs) const { return inputs - is_weighted(softmax) > 1; }
   Element out(int op) const;
 };
 
@@ -28,14 +29,15 @@ using Dims = mx::SmallVector<Dim, 4>;
 struct Problem {
   Dims kept, reduced;
   int64_t outputs, length;
-  Element in;
-  int misalignment, where_misalignment;
+  Element in, weight;
+  int misalignment, where_misalignment, weight_misalignment;  // in elements
   bool has_where;
 
   // Whether neighbours in memory belong to different outputs.
   bool across() const;
 };
 
+// The inputs are the values, then `where` if there is one, then the weights of a gradient.
 Problem make_problem(const Settings& settings, const Views& inputs);
 
 inline bool is_floating(Element element) {

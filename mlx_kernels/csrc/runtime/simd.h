@@ -240,6 +240,52 @@ MK_INLINE V interleave(V a, V b) {
   }
 }
 
+// The even lanes of a and then of b, or their odd lanes.
+template <int Parity, typename V, int... Lanes>
+MK_INLINE V alternate(V a, V b) {
+  if constexpr (sizeof...(Lanes) == sizeof(V) / sizeof(a[0])) {
+    return __builtin_shufflevector(a, b, (2 * Lanes + Parity)...);
+  } else {
+    return alternate<Parity, V, Lanes..., int(sizeof...(Lanes))>(a, b);
+  }
+}
+
+template <typename V, int... Lanes>
+MK_INLINE V lane_numbers() {
+  if constexpr (sizeof...(Lanes) == sizeof(V) / sizeof(V{}[0])) {
+    return V{Lanes...};
+  } else {
+    return lane_numbers<V, Lanes..., int(sizeof...(Lanes))>();
+  }
+}
+
+// Lane i takes lane sources[i].
+MK_INLINE Vec<float> permute(Vec<float> value, Vec<int32_t> sources) {
+#if defined(__AVX512F__)
+  return _mm512_permutexvar_ps(__m512i(sources), value);
+#elif defined(__AVX2__)
+  return _mm256_permutevar8x32_ps(value, __m256i(sources));
+#else
+  return Vec<float>{value[sources[0]], value[sources[1]], value[sources[2]], value[sources[3]]};
+#endif
+}
+
+// Vector i gets values i, i + Count, i + 2 Count and so on.
+template <typename V, int Count>
+MK_INLINE void deinterleave(V (&vectors)[Count]) {
+  MK_UNROLL
+  for (int round = 1; round < Count; round *= 2) {
+    V next[Count];
+    MK_UNROLL
+    for (int i = 0; i < Count / 2; i++) {
+      next[i] = alternate<0>(vectors[2 * i], vectors[2 * i + 1]);
+      next[i + Count / 2] = alternate<1>(vectors[2 * i], vectors[2 * i + 1]);
+    }
+    MK_UNROLL
+    for (int i = 0; i < Count; i++) vectors[i] = next[i];
+  }
+}
+
 template <typename V, int Count>
 MK_INLINE void transpose(V (&square)[Count]) {
   MK_UNROLL

@@ -21,6 +21,32 @@ struct VectorMath {
     return 1 / x;
   }
 
+  // NaN wins.
+  template <typename V>
+  static MK_INLINE V larger(V a, V b) {
+    return a != a ? a : a > b ? a : b;
+  }
+  template <typename V>
+  static MK_INLINE V smaller(V a, V b) {
+    return a != a ? a : a < b ? a : b;
+  }
+#if defined(__AVX512F__)
+  static MK_INLINE Vec<float> larger(Vec<float> a, Vec<float> b) {
+    return _mm512_mask_max_ps(a, _mm512_cmp_ps_mask(a, a, _CMP_ORD_Q), a, b);
+  }
+  static MK_INLINE Vec<float> smaller(Vec<float> a, Vec<float> b) {
+    return _mm512_mask_min_ps(a, _mm512_cmp_ps_mask(a, a, _CMP_ORD_Q), a, b);
+  }
+#endif
+
+  template <typename V>
+  static MK_INLINE V magnitude(V x) {
+    return x < 0 ? 0 - x : x;
+  }
+  static MK_INLINE Vec<float> magnitude(Vec<float> x) {
+    return Vec<float>(Vec<uint32_t>(x) & 0x7fffffff);
+  }
+
   template <typename V, typename Function>
   static MK_INLINE V each(V x, Function function) {
     for (size_t i = 0; i < sizeof(V) / sizeof(x[0]); i++) x[i] = function(x[i]);
@@ -49,16 +75,25 @@ struct VectorMath {
     return x == 0 ? splat(-__builtin_inff()) : x < __builtin_inff() ? result : x;
   }
 
-  // 2^n e^r with r within half of log 2, by Taylor's series. Results under 1e-38 are zero.
+  // 2^n e^r with r within half of log 2, by a polynomial that is good to 1e-7. Results under 1e-38
+  // are zero.
   static MK_INLINE Vec<float> exp(Vec<float> x) {
     constexpr float rounder = 0x1.8p23f;
     Vec<float> shifted = multiply_add(x, splat(1.44269504f), splat(rounder)), n = shifted - rounder;
     Vec<float> r = multiply_add(n, splat(2.12194440e-4f), multiply_add(n, splat(-0.693359375f), x));
-    Vec<float> series = splat(1.0f / 720);
-    constexpr float terms[] = {1.0f / 120, 1.0f / 24, 1.0f / 6, 0.5f, 1.0f, 1.0f};
-    for (float term : terms) series = multiply_add(series, r, splat(term));
+    constexpr float terms[] = {0.0082902296f, 0.0418983915f, 0.166676401f,
+                               0.499991461f,  0.999999705f,  1.0f};
+    Vec<float> series = splat(terms[0]);
+    MK_UNROLL
+    for (int i = 1; i < 6; i++) series = multiply_add(series, r, splat(terms[i]));
+#if defined(__AVX512F__)
+    Vec<float> result =
+        _mm512_maskz_scalef_ps(_mm512_cmp_ps_mask(x, splat(-87.3f), _CMP_NLT_UQ), series, n);
+#else
     Vec<float> result = series * Vec<float>((Vec<uint32_t>(shifted) + 127) << 23);
-    return x < -87.3f ? Vec<float>{} : x > 88.3f ? splat(__builtin_inff()) : result;
+    result = x < -87.3f ? Vec<float>{} : result;
+#endif
+    return x > 88.3f ? splat(__builtin_inff()) : result;
   }
 };
 

@@ -10,27 +10,11 @@ Dims collapsed_dims(const Views& inputs) {
   Dims dims = {Dim{1}};
   for (int back = 1; back <= int(shape.size()); back++) {
     Dim dim{shape.end()[-back]};
-    if (dim.extent == 1) continue;
-    bool follows = true;
-    for (int i = 0; i < 3; i++) {
+    for (int i = 0; i < 3; i++)
       dim.strides[i] = stride_from_end(inputs[i].shape, inputs[i].strides, back);
-      follows &= dim.strides[i] == dims.back().strides[i] * dims.back().extent;
-    }
-    if (dims.back().extent == 1) {
-      dims.back() = dim;
-    } else if (follows) {
-      dims.back().extent *= dim.extent;
-    } else {
-      dims.push_back(dim);
-    }
+    extend(dims, dim, &Dim::strides);
   }
   return dims;
-}
-
-int64_t size_of(const Dims& dims) {
-  int64_t size = 1;
-  for (const Dim& dim : dims) size *= dim.extent;
-  return size;
 }
 
 Plan plan(const Views& inputs, Element out, Parts parts, const GpuLimits& limits) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/dims.h"
 #include "runtime/plan.h"
 #include "runtime/view.h"
 #include "scaled_gap/params.h"
@@ -15,7 +16,6 @@ struct Parts {
 
 // The output's dimensions, innermost first, merged where every input allows.
 Dims collapsed_dims(const Views& inputs);
-int64_t size_of(const Dims& dims);
 
 Plan plan(const Views& inputs, Element out, Parts parts, const GpuLimits& limits);
 

@@ -45,14 +45,7 @@ void add_sum(Plan& plan, Problem problem, Binding a, Binding b, const GpuLimits&
     if (shares == 1) return;
 
     a = b = {out.source, out.index, Access::read, out.element};
-    problem = {{{header.outputs, 1, 1}},
-               {{shares, header.outputs, header.outputs}},
-               a.element,
-               b.element,
-               problem.out,
-               header.outputs,
-               shares,
-               false};
+    problem = sum_of_shares(shares, header.outputs, problem.out);
   }
 }
 

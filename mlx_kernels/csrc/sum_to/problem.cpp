@@ -1,23 +1,14 @@
 #include "sum_to/problem.h"
 
 #include "runtime/arithmetic.h"
+#include "runtime/dims.h"
 
 namespace mk::sum_to {
 
 namespace {
 
-void extend(Dims& dims, Dim dim) {
-  Dim& inner = dims.back();
-  if (inner.extent == 1) {
-    inner = dim;
-  } else if (dim.a_stride == inner.a_stride * inner.extent &&
-             dim.b_stride == inner.b_stride * inner.extent &&
-             dim.row_step == inner.row_step * inner.extent &&
-             dim.column_step == inner.column_step * inner.extent) {
-    inner.extent *= dim.extent;
-  } else {
-    dims.push_back(dim);
-  }
+void add(Dims& dims, const Dim& dim) {
+  extend(dims, dim, &Dim::a_stride, &Dim::b_stride, &Dim::row_step, &Dim::column_step);
 }
 
 }  // namespace
@@ -25,6 +16,17 @@ void extend(Dims& dims, Dim dim) {
 bool Problem::across_outputs() const {
   return summed[0].extent < 16 ||
          (outputs > 1 && std::abs(kept[0].a_stride) < std::abs(summed[0].a_stride));
+}
+
+Problem sum_of_shares(int64_t shares, int64_t outputs, Element out) {
+  return {{{outputs, 1, 1}},
+          {{shares, outputs, outputs}},
+          Element::f32,
+          Element::f32,
+          out,
+          outputs,
+          shares,
+          false};
 }
 
 Problem make_problem(const View& a, const View* b, const mx::Shape& shape, Blocks blocks,
@@ -46,11 +48,11 @@ Problem make_problem(const View& a, const View* b, const mx::Shape& shape, Block
       (d == rank - 1 ? problem.columns : problem.rows) = extent;
       (d == rank - 1 ? element.column_step : element.row_step) = 1;
     }
-    if (block != 1) extend(problem.summed, element);
+    if (block != 1) add(problem.summed, element);
     if (shape[d] != 1) {
-      extend(problem.kept,
-             {shape[d], element.a_stride * block, element.b_stride * block,
-              uint32_t(element.row_step * block), uint32_t(element.column_step * block)});
+      add(problem.kept,
+          {shape[d], element.a_stride * block, element.b_stride * block,
+           uint32_t(element.row_step * block), uint32_t(element.column_step * block)});
     }
     problem.outputs *= shape[d];
     problem.terms *= block;

@@ -25,6 +25,9 @@ struct Problem {
   bool across_outputs() const;
 };
 
+// Adds the rows of a float32 array of (shares, outputs).
+Problem sum_of_shares(int64_t shares, int64_t outputs, Element out);
+
 Problem make_problem(const View& a, const View* b, const mx::Shape& shape, Blocks blocks,
                      Element out);
 

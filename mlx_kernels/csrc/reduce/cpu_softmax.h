@@ -1,0 +1,138 @@
+// The second walk of a softmax or one of its gradients, which writes an output for each value.
+#pragma once
+
+#include "reduce/cpu_memory.h"
+
+namespace mk::MK_ISA {
+
+// Terms [first, end) of some outputs whose states are known.
+struct Tile {
+  const char* states;
+  Place start;
+  int outputs;
+  int64_t first, end;
+};
+
+template <int Mode, typename T>
+class SoftmaxWriter {
+ public:
+  SoftmaxWriter(const CpuReduction& r, char* buffers)
+      : r_(r),
+        values_(reinterpret_cast<T*>(buffers)),
+        kept_(reinterpret_cast<T*>(buffers + buffer_bytes)),
+        weights_(reinterpret_cast<T*>(buffers + 2 * buffer_bytes)) {}
+
+  // Runs go along the rows unless the outputs are the neighbours in memory.
+  void write(const Tile& tile) {
+    for (int v = 0; v * lanes<T> < tile.outputs; v++) {
+      Rule rule =
+          Rule::of(reinterpret_cast<const typename VectorOperator<op_sum, T>::S*>(tile.states)[v]);
+      store(bases_ + v * lanes<T>, rule.base);
+      store(by_ + v * lanes<T>, rule.by);
+      store(centres_ + v * lanes<T>, rule.centre);
+    }
+    if constexpr (std::is_same_v<T, float>) {
+      if (r_.walk == Walk::turned && r_.length < 2 * lanes<T> && is_dense())
+        return write_dense(tile);
+    }
+    if (r_.walk == Walk::across || (r_.walk == Walk::turned && r_.length < 8)) {
+      for (int64_t term = tile.first; term < tile.end; term++) {
+        write_values_of(walk(r_.reduced, r_.reduced_rank, term, tile.start), r_.kept[0],
+                        tile.outputs, 6 * r_.reduced[0].stride,
+                        [&](int i) { return rules_from(i); });
+      }
+      return;
+    }
+    for (int output = 0; output < tile.outputs; output++) {
+      Place row = walk(r_.kept, 1, output, tile.start);
+      Rule rule = {splat(bases_[output]), splat(by_[output]), splat(centres_[output])};
+      for (int64_t term = tile.first, run; term < tile.end; term += run) {
+        int64_t left =
+            r_.reduced_rank == 1 ? tile.end : r_.reduced[0].extent - term % r_.reduced[0].extent;
+        run = least<int64_t>(least(left, tile.end - term), buffer_values / 2);
+        write_values_of(walk(r_.reduced, r_.reduced_rank, term, row), r_.reduced[0], run,
+                        r_.kept[0].stride * (r_.walk == Walk::along ? 1 : tile.outputs),
+                        [&](int) { return rule; });
+      }
+    }
+  }
+
+ private:
+  using Rule = Normalizer<Mode, Vec<T>, VectorMath>;
+
+  Rule rules_from(int output) const {
+    return {load(bases_ + output), load(by_ + output), load(centres_ + output)};
+  }
+
+  bool is_dense() const {
+    const Dim &row = r_.reduced[0], &next = r_.kept[0];
+    return next.stride == row.stride * row.extent &&
+           next.out_stride == row.out_stride * row.extent &&
+           next.where_stride == row.where_stride * row.extent &&
+           next.weight_stride == row.weight_stride * row.extent;
+  }
+
+  // Short rows that follow each other are one run, in which each lane picks its row's rule.
+  void write_dense(const Tile& tile) {
+    float per_value = 1.0f / r_.length;
+    int count = tile.outputs * r_.length;
+    write_values_of(tile.start, r_.reduced[0], count, count, [&](int i) {
+      auto rows = __builtin_convertvector((lane_numbers<Vec<float>>() + (i + 0.5f)) * per_value,
+                                          Vec<int32_t>);
+      Rule rule = rules_from(rows[0]);
+      rows -= rows[0];
+      return Rule{permute(rule.base, rows), permute(rule.by, rows), permute(rule.centre, rows)};
+    });
+  }
+
+  // Memory is idle during the exponentials, so they fetch the output, and the input `ahead`.
+  template <typename RuleAt>
+  MK_INLINE void write_values_of(Place at, const Dim& along, int count, int64_t ahead,
+                                 RuleAt rule_at) {
+    const CpuOperator& op = r_.ops[0];
+    if (r_.where) read_values(where_of(r_), at.where, along.where_stride, count, kept_);
+    if (is_weighted(Mode))
+      read_values(weights_of(r_), at.weight, along.weight_stride, count, weights_);
+    const T *kept = r_.where ? kept_ : nullptr, *weights = weights_;
+    auto transform = [&]<typename Stored>(const Stored* from, Stored* to, int64_t ahead) {
+      auto result = [&](int i, Vec<T> x) {
+        Vec<T> y = rule_at(i).apply(x, load(weights + i));
+        return !kept                 ? y
+               : load(kept + i) != 0 ? y
+                                     : splat(T(Mode == log_softmax ? -__builtin_inf() : 0));
+      };
+      int i = 0;
+      for (; i + lanes<T> <= count; i += lanes<T>) {
+        __builtin_prefetch(to + i + 512, 1);
+        __builtin_prefetch(from + i + ahead, 0, 2);
+        store(to + i, result(i, load(from + i)));
+      }
+      if (i < count) store_part(to + i, result(i, load_part(from + i, count - i)), count - i);
+    };
+    if (op.out_element == r_.element && along.stride == 1 && along.out_stride == 1) {
+      return with_float_type<T>(r_.element, [&]<typename Stored>(Stored*) {
+        transform(static_cast<const Stored*>(r_.in) + at.in, static_cast<Stored*>(op.out) + at.out,
+                  ahead);
+      });
+    }
+    read_values(values_of(r_), at.in, along.stride, count, values_);
+    transform(values_, values_, 0);
+    write_values(values_, count, op.out_element, op.out, at.out, along.out_stride);
+  }
+
+  const CpuReduction& r_;
+  T *values_, *kept_, *weights_;
+  alignas(64) T bases_[max_tile_outputs + lanes<T>], by_[max_tile_outputs + lanes<T>],
+      centres_[max_tile_outputs + lanes<T>];
+};
+
+template <int Mode = plain_softmax>
+void write_normalized(const CpuReduction& r, const Tile& tile, char* buffers) {
+  if constexpr (Mode < log_softmax_gradient) {
+    if (r.softmax != Mode) return write_normalized<Mode + 1>(r, tile, buffers);
+  }
+  r.ops[0].work == Element::f64 ? SoftmaxWriter<Mode, double>(r, buffers).write(tile)
+                                : SoftmaxWriter<Mode, float>(r, buffers).write(tile);
+}
+
+}  // namespace mk::MK_ISA
