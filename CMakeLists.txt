@@ -50,6 +50,9 @@ target_compile_options(_ext PRIVATE -O2 -Wall)
 # Most of the build's time would go into MLX's headers, so they are read once.
 target_precompile_headers(_ext PRIVATE <sstream> <mlx/ops.h> <mlx/primitives.h>)
 
+# The FFT's butterflies are plain arithmetic, shared with the GPU, and the same in every lane.
+set_source_files_properties(${csrc}/fft/cpu_simd.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
+
 function(add_simd_variant isa)
   add_library(simd_${isa} OBJECT ${simd_sources})
   target_compile_definitions(simd_${isa} PRIVATE MK_ISA=${isa})

@@ -4,6 +4,7 @@
 from mlx_kernels import _requirements  # noqa: F401
 
 # isort: split
+from mlx_kernels import fft
 from mlx_kernels.cpu import set_simd, set_thread_count, simd, simd_variants, thread_count
 from mlx_kernels.hadamard import hadamard_matrix, hadamard_transform
 from mlx_kernels.matmul import block_masked_mm, masked_gemv
@@ -33,6 +34,7 @@ __all__ = [
     "argmax",
     "argmin",
     "block_masked_mm",
+    "fft",
     "hadamard_matrix",
     "hadamard_transform",
     "log_softmax",

@@ -12,6 +12,8 @@ struct ScalarMath {
   }
   static MK_INLINE float multiply_add(float a, float b, float c) { return fma(a, b, c); }
 
+  static MK_INLINE float signed_value(uint bits) { return float(as_type<int>(bits)); }
+
   // NaN wins.
   template <typename T>
   static MK_INLINE T larger(T a, T b) {

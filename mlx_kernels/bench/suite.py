@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import mlx.core as mx
 
-from mlx_kernels.bench import gemm, gemv, hadamard, reduce
+from mlx_kernels.bench import fft, gemm, gemv, hadamard, reduce
 from mlx_kernels.bench.job import Job, Result
 from mlx_kernels.bench.measure import measure
 
 # Each has jobs(), the full benchmark, and quick_jobs(), a few seconds' worth for the self-check.
-FAMILIES = {"hadamard": hadamard, "gemm": gemm, "gemv": gemv, "reduce": reduce}
+FAMILIES = {"hadamard": hadamard, "gemm": gemm, "gemv": gemv, "reduce": reduce, "fft": fft}
 
 
 def run(jobs: Sequence[Job], rounds: int) -> list[Result]:

@@ -37,6 +37,7 @@ NB_MODULE(_ext, module) {
   module.def("simd_variants", &mk::isa_names);
   module.def("simd", &mk::isa_name);
   module.def("set_simd", &mk::select_isa);
+  mk::bind_fft(module);
   mk::bind_hadamard(module);
   mk::bind_masked(module);
   mk::bind_reduce(module);

@@ -69,6 +69,7 @@ void bind_test_seam(nb::module_ module) {
       .def_ro("groups", &Launch::groups)
       .def_ro("threads", &Launch::threads)
       .def_ro("threadgroup_bytes", &Launch::threadgroup_bytes)
+      .def_prop_ro("config", [](const Launch& launch) { return launch.config.text(); })
       .def_prop_ro("name", &kernel_name)
       .def_prop_ro("metal_source", &metal_source)
       .def_prop_ro("params",

@@ -1,6 +1,7 @@
 // A thread-safe cache that forgets its least recently used entry when it is full.
 #pragma once
 
+#include <functional>
 #include <list>
 #include <memory>
 #include <mutex>
@@ -13,19 +14,22 @@ namespace mk {
 template <typename Value>
 class Cache {
  public:
-  explicit Cache(size_t capacity) : capacity_(capacity) {}
+  // The newest entry stays even if it alone has more than `max_bytes`.
+  explicit Cache(size_t capacity, size_t max_bytes = SIZE_MAX) : capacity_(capacity), max_bytes_(max_bytes) {}
 
   // `make` runs unlocked, since it may compile for a second. Two threads may both run it.
-  template <typename Make>
-  std::shared_ptr<const Value> get(const std::string& key, Make&& make) {
+  template <typename Make, typename Bytes = size_t (*)(const Value&)>
+  std::shared_ptr<const Value> get(const std::string& key, Make&& make, Bytes bytes = [](const Value&) { return size_t(0); }) {
     if (auto found = find(key)) return found;
     auto value = std::make_shared<const Value>(make());
     std::lock_guard lock(mutex_);
     if (!index_.contains(key)) {
       entries_.emplace_front(key, value);
       index_.emplace(entries_.front().first, entries_.begin());
+ bytes_ += std::invoke(bytes, *value);
     }
-    if (entries_.size() > capacity_) {
+    while (entries_.size() > capacity_ || (bytes_ > max_bytes_ && entries_.size() > 1)) {
+ bytes_ -= std::invoke(bytes, *entries_.back().second);
       index_.erase(entries_.back().first);
       entries_.pop_back();
     }
@@ -36,6 +40,7 @@ class Cache {
     std::lock_guard lock(mutex_);
     index_.clear();
     entries_.clear();
+    bytes_ = 0;
   }
 
  private:
@@ -49,7 +54,7 @@ class Cache {
     return found->second->second;
   }
 
-  size_t capacity_;
+  size_t capacity_, max_bytes_, bytes_ = 0;
   std::mutex mutex_;
   Entries entries_;
   std::unordered_map<std::string_view, typename Entries::iterator> index_;

@@ -17,9 +17,15 @@ struct Op::Program {
   std::vector<mx::array> tables;
   std::optional<mx::Strides> output_strides;
 
+  size_t bytes() const {
+    size_t total = 0;
+    for (const mx::array& table : tables) total += table.nbytes();
+    return total;
+  }
+
   // Never destroyed: MLX's allocator, which the tables need, may go first.
   static Cache<Program>& cache() {
-    static auto* programs = new Cache<Program>(1024);
+    static auto* programs = new Cache<Program>(1024, 512 << 20);
     return *programs;
   }
 };
@@ -73,6 +79,21 @@ mx::array Op::apply(std::shared_ptr<Op> op, std::vector<mx::array> inputs, mx::D
 
 mx::array Op::batch_first(const mx::array& array, int axis) {
   return axis < 0 ? mx::expand_dims(array, 0, stream()) : mx::moveaxis(array, axis, 0, stream());
+}
+
+std::vector<mx::array> Op::all_batch_first(const std::vector<mx::array>& inputs, const std::vector<int>& axes) {
+  std::vector<mx::array> moved;
+  int size = 1;
+  for (size_t i = 0; i < inputs.size(); i++) {
+    moved.push_back(batch_first(inputs[i], axes[i]));
+    if (axes[i] >= 0) size = moved.back().shape(0);
+  }
+  if (axes[0] < 0 && size != 1) {
+    mx::Shape shape = moved[0].shape();
+    shape[0] = size;
+    moved[0] = mx::broadcast_to(moved[0], shape, stream());
+  }
+  return moved;
 }
 
 std::pair<std::vector<mx::array>, std::vector<int>> Op::vmap(const std::vector<mx::array>& inputs,
@@ -171,7 +192,7 @@ void Op::launch(Launcher& launcher, const std::vector<mx::array>& inputs,
     }
   }
   auto program = Program::cache().get(
-      key, [&] { return build(launcher, Views(inputs.begin(), inputs.end())); });
+      key, [&] { return build(launcher, Views(inputs.begin(), inputs.end())); }, &Program::bytes);
 
   std::vector<mx::array> temporaries, arrays;
   for (const Scratch& scratch : program->scratch) temporaries.push_back(unallocated(scratch));

@@ -31,6 +31,18 @@ class Config {
   }
   Config& number(const char* name, int value) { return add("int", name, std::to_string(value)); }
   Config& flag(const char* name, bool value) { return add("bool", name, value ? "true" : "false"); }
+  // A constexpr function from an index to its value.
+  Config& list(const char* name, const std::vector<int>& values) {
+    text_ += std::string("  static constexpr int ") + name + "(int i) { return ";
+    for (size_t i = 0; i < values.size(); i++)
+      text_ += "i == " + std::to_string(i) + " ? " + std::to_string(values[i]) + " : ";
+    text_ += "0; }\n";
+    return *this;
+  }
+  Config& nested(const char* name, const Config& members) {
+    text_ += std::string("  struct ") + name + " {\n" + members.text_ + "  };\n";
+    return *this;
+  }
   const std::string& text() const { return text_; }
 
  private:

@@ -1,5 +1,6 @@
 #include "runtime/source.h"
 
+#include <numeric>
 #include <set>
 #include <sstream>
 
@@ -41,6 +42,13 @@ std::string buffer_argument(const Launch& launch, size_t slot) {
          info(binding.element).gpu_name + "* buffer" + std::to_string(slot);
 }
 
+std::vector<size_t> cuda_order(const Launch& launch) {
+  std::vector<size_t> slots(launch.buffers.size());
+  std::iota(slots.begin(), slots.end(), 0);
+  std::ranges::stable_partition(slots, [&](size_t slot) { return launch.buffers[slot].access != Access::create; });
+  return slots;
+}
+
 std::string call(const Launch& launch) {
   std::string text = "  mk::" + launch.function + "<Config>(";
   for (int slot : launch.arguments) text += "buffer" + std::to_string(slot) + ", ";
@@ -53,9 +61,10 @@ std::string kernel_name(const Launch& launch) {
   std::string identity = launch.function + launch.params_type + config_struct(launch) +
                          std::to_string(launch.threadgroup_bytes) + "," +
                          std::to_string(launch.registers);
-  for (const Binding& binding : launch.buffers) {
-    identity += {char(binding.access), char(binding.element)};
-  }
+  // CUDA passes created buffers last. Launches that differ in nothing else share their kernel.
+  for (const Binding& binding : launch.buffers)
+    identity += {char(binding.access == Access::read), char(binding.element)};
+  for (size_t slot : cuda_order(launch)) identity += char(slot);
   identity.append(launch.arguments.begin(), launch.arguments.end());
   std::ostringstream name;
   name << "mk_" << launch.function.substr(launch.function.rfind(':') + 1) << "_" << std::hex
@@ -87,12 +96,7 @@ std::string cuda_source(const Launch& launch) {
   int groups_per_core = std::max(1, 65536 / launch.threads / launch.registers);
   out << preamble(launch) << "extern \"C\" __global__ void __launch_bounds__(" << launch.threads
       << ", " << groups_per_core << ") " << kernel_name(launch) << "(\n";
-  for (bool created : {false, true}) {
-    for (size_t slot = 0; slot < launch.buffers.size(); slot++) {
-      if ((launch.buffers[slot].access == Access::create) != created) continue;
-      out << "    " << buffer_argument(launch, slot) << ",\n";
-    }
-  }
+  for (size_t slot : cuda_order(launch)) out << "    " << buffer_argument(launch, slot) << ",\n";
   for (size_t i = 0; i < launch.params.size(); i++) {
     out << (i ? ", " : "    ") << "uint word" << i;
     words << "word" << i << ", ";

@@ -21,6 +21,8 @@ struct VectorMath {
     return 1 / x;
   }
 
+  static MK_INLINE Vec<float> signed_value(Vec<uint32_t> bits) { return __builtin_convertvector(Vec<int32_t>(bits), Vec<float>); }
+
   // NaN wins.
   template <typename V>
   static MK_INLINE V larger(V a, V b) {
@@ -56,6 +58,17 @@ struct VectorMath {
   template <typename V>
   static MK_INLINE V sqrt(V x) {
     return each(x, [](double lane) { return __builtin_sqrt(lane); });
+  }
+  static MK_INLINE Vec<float> sqrt(Vec<float> x) {
+#if defined(__AVX512F__)
+    return _mm512_sqrt_ps(x);
+#elif defined(__AVX2__)
+    return _mm256_sqrt_ps(x);
+#elif defined(__aarch64__)
+    return vsqrtq_f32(x);
+#else
+    return _mm_sqrt_ps(x);
+#endif
   }
   static Vec<double> log(Vec<double> x) {
     return each(x, [](double lane) { return __builtin_log(lane); });

@@ -1,0 +1,84 @@
+#include "fft/cpu.h"
+
+#include "runtime/parallel.h"
+
+namespace mk::fft {
+
+namespace {
+
+// Where each row's nonzero weights start and end.
+std::vector<int> bands_of(const Filterbank& bank, const float* weights) {
+  std::vector<int> bands;
+  for (int row = 0; row < bank.rows; row++, weights += bank.row_stride) {
+    int first = 0, end = bank.bins;
+    while (first < end && weights[first * bank.stride] == 0) first++;
+    while (first < end && weights[(end - 1) * bank.stride] == 0) end--;
+    bands.insert(bands.end(), {first, end});
+  }
+  return bands;
+}
+
+}  // namespace
+
+std::vector<float> full_window(const Window& window, const float* values, int n) {
+  std::vector<float> full(n + tile_lines, window.count == 0);
+  for (int i = 0; i < window.count; i++) full[window.start + i] = values[i * window.stride];
+  return full;
+}
+
+CpuTransform::CpuTransform(const Job& job) : job_(job), plan_(CpuPlan::of(job)) {
+  std::vector<Pass> passes = passes_of(job, plan_->tree);
+  for (const Pass& pass : passes) {
+    passes_.push_back({plan_->cores[passes_.size()], pass.in, pass.out, job.n, pass.inner, pass.outer,
+                       plan_->tree.bundle, pass.twiddle, pass.twiddle_length, passes.size() == 1, job.framed,
+                       plan_->tree.chirped, pass.scale, pass.edge, job.power, plan_->weights.data(),
+                       job_.batch.data(), int(job_.batch.size()), job.bank});
+  }
+}
+
+void CpuTransform::run(CpuArrays arrays) const {
+  int64_t batch = size_of(job_.batch);
+  const End& out = job_.out;
+  // Only gradients have samples that no position reaches.
+  if (!job_.framed && out.samples.count > passes_.back().out.limit)
+    std::memset(arrays.out, 0, batch * out.samples.count * info(out.element).bytes);
+  run(arrays, 0, batch);
+}
+
+void CpuTransform::run(CpuArrays arrays, int64_t first, int64_t end) const {
+  const Tree& tree = plan_->tree;
+  std::vector<float> window;
+  if (job_.window.count > 0) arrays.window = (window = full_window(job_.window, arrays.window, job_.n)).data();
+  std::vector<int> bands = bands_of(job_.bank, arrays.bank);
+  arrays.bands = bands.data();
+  if (tree.chirped) arrays.filter = plan_->filter.data();
+
+  int64_t neighbours = job_.batch[0].extent;
+  bool by_rows = (job_.in_across() || job_.out_across()) && neighbours >= 8 && !job_.out.dense;
+  CpuRun all = {first, end, by_rows ? neighbours : end - first, first};
+  if (passes_.size() == 1) return run_pass(passes_[0], arrays, all, true);
+
+  // A thread takes whole transforms if there are enough, and its cache can hold their scratch.
+  int64_t units = tree.bundle > 1 ? all.tiles() : end - first, points = int64_t(tree.scratch()) * tree.bundle;
+  bool apart = points <= 1 << 18 && (units >= 4 * thread_count() || units % thread_count() == 0);
+  auto run_units = [&](int64_t begin, int64_t stop) {
+    Floats scratch(2 * points);
+    CpuArrays ours = arrays;
+    ours.scratch = scratch.data();
+    for (int64_t unit = begin; unit < stop; unit++) {
+      CpuRun run = tree.bundle > 1 ? all.tile(unit) : CpuRun{first + unit, first + unit + 1, 1, first};
+      for (const CpuPass& pass : passes_) run_pass(pass, ours, run, !apart);
+    }
+  };
+  apart ? parallel_for(units, 8 * points, run_units) : run_units(0, units);
+}
+
+void CpuTransform::run_pass(const CpuPass& pass, const CpuArrays& arrays, const CpuRun& run, bool threaded) const {
+  auto run_tiles = [&](int64_t begin, int64_t end) {
+    selected_fft_kernel()(pass, arrays, run, begin, end, thread_scratch(work_bytes(pass.core)));
+  };
+  int64_t tiles = tile_count(pass, run);
+  threaded ? parallel_for(tiles, 4 * tile_lines * (pass.core.size + 8), run_tiles) : run_tiles(0, tiles);
+}
+
+}  // namespace mk::fft

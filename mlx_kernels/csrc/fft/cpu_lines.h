@@ -1,0 +1,80 @@
+// Where a vector's lines lie in an array, and where their elements go in a buffer.
+#pragma once
+
+#include "fft/cpu_stages.h"
+#include "runtime/runs.h"
+
+namespace mk::MK_ISA {
+
+constexpr int width = lanes<float>;
+
+// Lanes past `count` repeat the last line.
+struct Lines {
+  int count;
+  int64_t offsets[width];  // of sample 0
+  int positions[width];    // of element 0
+  int shifts[width];       // from a position to its sample
+  bool mirrors[width];     // whether the line's mirror image is written
+
+  // These follow from the above.
+  int64_t starts[width];  // of element 0
+  int least_position, most_position, least_sample, most_sample;
+  bool adjacent;    // the lines' elements are neighbours in memory
+  bool ascending;   // each line's position is one past the last one's
+  bool all_mirror;
+
+  void summarize(int64_t stride) {
+    least_position = most_position = positions[0];
+    least_sample = most_sample = positions[0] + shifts[0];
+    adjacent = ascending = all_mirror = true;
+    for (int l = 0; l < width; l++) {
+      int sample = positions[l] + shifts[l];
+      starts[l] = offsets[l] + sample * stride;
+      least_position = least(least_position, positions[l]);
+      least_sample = least(least_sample, sample);
+      most_position = -least(-most_position, -positions[l]);
+      most_sample = -least(-most_sample, -sample);
+      adjacent &= l >= count || starts[l] == starts[0] + l;
+      ascending &= l >= count || positions[l] == positions[0] + l;
+      all_mirror &= mirrors[l];
+    }
+  }
+};
+
+// A line's floats in a buffer: both parts of each slot in turn, or one part of each.
+struct Cells {
+  Points* data;
+  const int* slots;
+  int part;  // or -1 for both
+
+  MK_INLINE Floats& operator[](int index) const {
+    auto* floats = reinterpret_cast<Floats*>(data);
+    return part < 0 ? floats[2 * slots[index >> 1] + (index & 1)] : floats[2 * slots[index] + part];
+  }
+};
+
+MK_INLINE Floats reversed(Floats x) {
+  return swap_lanes<width - 1>(x);
+}
+
+// Whether a line is better moved as a run of its own, and transposed.
+inline bool goes_by_rows(const Port& port, const Lines& lines) {
+  return port.step == 1 && port.period == 0 && !(lines.adjacent && lines.count > 1);
+}
+
+// The memory that `count` elements of the lines will need.
+inline Ahead ahead_of(const Port& port, const Lines& lines, int count, const void* data) {
+  int64_t size = info(port.end.element).bytes, stride = port.end.samples.stride;
+  const char* start = static_cast<const char*>(data) + lines.starts[0] * size;
+  int slack = uintptr_t(start) % 64;
+  if (port.period > 0 || port.limited) count = least(count, int((port.limit - lines.least_position) / port.step + 1));
+  if (!goes_by_rows(port, lines))
+    return {start, port.step * stride * size, lines.adjacent ? count : 0, int(lines.count * size) + slack};
+  if (stride != 1) return {};
+  int64_t pitch = (lines.starts[1] - lines.starts[0]) * size;
+  int bytes = least(count * (port.end.layout == split_real ? 2 : 1), port.end.samples.count) * size;
+  if (pitch >= 0 && pitch <= bytes) return {start, 0, 1, int(pitch * (lines.count - 1)) + bytes};
+  return {start, pitch, lines.count, bytes + slack};
+}
+
+}  // namespace mk::MK_ISA

@@ -1,0 +1,41 @@
+// A job's passes on the CPU, with their tables.
+#pragma once
+
+#include <deque>
+#include <memory>
+
+#include "fft/cpu_kernel.h"
+#include "fft/tables.h"
+
+namespace mk::fft {
+
+class Cpu : public Machine {
+ public:
+  void schedule(Core& core, const Situation& situation) const override;
+  int64_t charged(int64_t count) const override;
+  double scratch_cost(int64_t points) const override;
+  int longest() const override { return 16384; }
+  int bundle(int64_t neighbours) const override { return neighbours >= 8 ? tile_lines : 1; }
+};
+
+// All that depends on a job's length, and not on its arrays.
+class CpuPlan {
+ public:
+  static std::shared_ptr<const CpuPlan> of(const Job& job);
+
+  explicit CpuPlan(const Job& job);
+  CpuPlan(CpuPlan&&) = default;
+  size_t bytes() const;
+
+  Tree tree;
+  std::vector<CpuCore> cores;  // one for each pass
+  Table weights, filter;
+
+ private:
+  CpuCore prepare(const Core& core);
+
+  std::deque<Table> tables_;
+  std::deque<std::vector<int>> slots_;
+};
+
+}  // namespace mk::fft

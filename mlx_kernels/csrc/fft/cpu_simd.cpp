@@ -1,0 +1,181 @@
+// Runs tiles of a pass: finds their lines, and reads, transforms and writes them.
+#include "fft/cpu_core.h"
+#include "fft/cpu_factors.h"
+#include "fft/cpu_reader.h"
+#include "fft/cpu_writer.h"
+
+namespace mk::MK_ISA {
+
+namespace {
+
+// A vector's worth of a tile.
+struct Slice {
+  Lines in, out, filter;
+  int columns[width];
+};
+
+class PassWorker {
+ public:
+  PassWorker(const CpuPass& pass, const CpuArrays& arrays, const CpuRun& run, void* work)
+      : pass_(pass), core_(pass.core), arrays_(arrays), run_(run),
+        in_(pass.in.is_scratch ? arrays.scratch : arrays.in),
+        out_(pass.out.is_scratch ? arrays.scratch : arrays.out),
+        in_count_(core_.kind == to_real ? core_.length / 2 + 1 : core_.length),
+        out_count_(core_.kind == from_real ? core_.length / 2 + 1 : core_.length),
+        buffers_(static_cast<Points*>(work)),
+        rows_(reinterpret_cast<float*>(buffers_ + cpu_buffers * core_.slots)) {}
+
+  void run(int64_t first, int64_t end) {
+    Slice slices[2];
+    locate(first, slices[0]);
+    for (int64_t index = first; index < end; index++) {
+      Slice &slice = slices[(index - first) % 2], &next = slices[(index - first + 1) % 2];
+      next.in.count = 0;
+      if (index + 1 < end) locate(index + 1, next);
+      if (slice.in.count > 0) transform(slice, next);
+    }
+  }
+
+ private:
+  void locate(int64_t index, Slice& slice) const {
+    constexpr int per_tile = tile_lines / width;
+    int64_t tile = index / per_tile;
+    int skipped = index % per_tile * width, inner = 0, outer = 0;
+    bool over_batch = pass_.alone || pass_.bundle > 1;
+    CpuRun run = pass_.alone ? run_.tile(tile) : run_;
+    if (!pass_.alone) {
+      int per_outer = over_batch ? pass_.inner : ceil_div(pass_.inner, tile_lines);
+      outer = tile / per_outer;
+      inner = over_batch ? tile % per_outer : tile % per_outer * tile_lines + skipped;
+    }
+    int count = least<int64_t>(width, over_batch ? run.end - run.first - skipped : pass_.inner - inner);
+    slice.in.count = slice.out.count = slice.filter.count = count;
+    if (count <= 0) return;
+
+    Dim at = {};
+    int64_t batch = run.first + (over_batch ? skipped : 0), frame = 0;
+    for (int l = 0; l < width; l++) {
+      bool moves = l > 0 && l < count;
+      if (moves && !over_batch) inner++;
+      if (moves && over_batch) batch++, frame++;
+      if (l == 0 || frame == pass_.dims[0].extent) {
+        at = {}, frame = batch % pass_.dims[0].extent;
+        int64_t rest = batch / pass_.dims[0].extent;
+        for (int d = 1; d < pass_.rank; rest /= pass_.dims[d++].extent) {
+          int64_t coordinate = rest % pass_.dims[d].extent;
+          at.in_stride += coordinate * pass_.dims[d].in_stride;
+          at.out_stride += coordinate * pass_.dims[d].out_stride;
+          at.filter_stride += coordinate * pass_.dims[d].filter_stride;
+        }
+      }
+      auto place = [&](const Port& port, Lines& lines, int64_t Dim::* stride) {
+        const Samples& samples = port.end.samples;
+        lines.offsets[l] = port.is_scratch ? batch - run.first
+                           : port.end.dense ? (batch - run.origin) * samples.count
+                                            : samples.offset + at.*stride + frame * (pass_.dims[0].*stride);
+        lines.positions[l] = inner * port.inner_step + outer * port.outer_step;
+        lines.shifts[l] = pass_.framed ? samples.shift + frame * samples.hop : 0;
+        lines.mirrors[l] = stands_for_mirror(inner, port.period);
+      };
+      place(pass_.in, slice.in, &Dim::in_stride);
+      place(pass_.out, slice.out, &Dim::out_stride);
+      slice.columns[l] = inner;
+      if (core_.algorithm != convolution) continue;
+      slice.filter.offsets[l] = at.filter_stride + frame * pass_.dims[0].filter_stride + slice.in.positions[l];
+      slice.filter.positions[l] = slice.filter.shifts[l] = slice.filter.mirrors[l] = 0;
+    }
+    slice.in.summarize(pass_.in.end.samples.stride);
+    slice.out.summarize(pass_.out.end.samples.stride);
+    if (core_.algorithm == convolution) slice.filter.summarize(1);
+  }
+
+  void transform(const Slice& slice, const Slice& next) {
+    read(slice);
+    const float* common = nullptr;
+    Points* filters = buffers_ + 2 * core_.slots;
+    if (core_.algorithm == convolution) {
+      const Lines& lines = slice.filter;
+      bool same = true;
+      for (int l = 1; l < lines.count; l++) same &= lines.offsets[l] == lines.offsets[0];
+      Port port = {{Element::c64, {0, 1, core_.size}}, false, 1, 0, 0, core_.size};
+      if (same) common = arrays_.filter + 2 * lines.offsets[0];
+      if (!same) read_lines(port, lines, arrays_.filter, 0, core_.size, 0, {filters, core_.last_slots, -1}, rows_);
+    }
+    Prefetches ahead = {};
+    if (next.in.count > 0) ahead.in = ahead_of(pass_.in, next.in, in_count_, in_);
+    if (pass_.bank.bins == 0 && in_ != out_) ahead.out = ahead_of(pass_.out, slice.out, out_count_, out_);
+    auto lines_of = [](const Ahead& a) { return int64_t(a.runs) * (a.bytes + 63) / 64; };
+    int points = core_.size * core_.stage_count * (core_.algorithm == stockham ? 1 : 2);
+    ahead.eighths = ceil_div(-8 * least(-lines_of(ahead.in), -lines_of(ahead.out)), points);
+    write(slice, run_core(core_, buffers_, buffers_ + core_.slots, common, filters, ahead));
+  }
+
+  void read(const Slice& slice) {
+    const Port& port = pass_.in;
+    const int* slots = core_.in_slots;
+    bool complex = port.end.element == Element::c64, paired = core_.kind == from_real && core_.packed;
+    Cells cells = {buffers_, slots, complex || paired ? -1 : 0};
+    read_lines(port, slice.in, in_, pass_.n, in_count_, 0, cells, rows_);
+    if (port.end.layout == split_real) {
+      read_lines(port, slice.in, in_, pass_.n, in_count_, pass_.n, {buffers_, slots, 1}, rows_);
+    } else if (cells.part == 0) {
+      for (int i = 0; i < in_count_; i++) buffers_[slots[i]].im = Floats{};
+    }
+    if (port.end.layout == hermitian) apply_edge(pass_.edge, pass_.n, port, slice.in, in_count_, buffers_, slots);
+    if (arrays_.window && !port.is_scratch) apply_window(arrays_.window, port, slice.in, in_count_, cells, 1 + complex);
+    if (port.weighted) apply_weights(pass_.weights, false, port, slice.in, in_count_, buffers_, slots);
+    if (pass_.twiddle == twiddle_in) apply_twiddles(slice.columns, pass_.twiddle_length, in_count_, buffers_, slots);
+  }
+
+  void write(const Slice& slice, Points* data) {
+    const Port& port = pass_.out;
+    const int* slots = core_.out_slots;
+    if (pass_.twiddle == twiddle_out) apply_twiddles(slice.columns, pass_.twiddle_length, out_count_, data, slots);
+    if (port.weighted) apply_weights(pass_.weights, pass_.chirped, port, slice.out, out_count_, data, slots);
+    if (port.end.layout == hermitian) apply_edge(pass_.edge, pass_.n, port, slice.out, out_count_, data, slots);
+    float scale = pass_.scale;
+    if (pass_.power != 0 && !port.is_scratch) {
+      apply_power(pass_.power, scale, out_count_, data, slots);
+      scale = 1;
+    }
+    if (pass_.bank.bins > 0) return write_bank(slice.out, data);
+    bool both = port.end.element == Element::c64 || (core_.kind == to_real && core_.packed);
+    write_lines(port, slice.out, out_, pass_.n, out_count_, 0, {data, slots, both ? -1 : 0}, scale, rows_);
+    if (port.end.layout == split_real)
+      write_lines(port, slice.out, out_, pass_.n, out_count_, pass_.n, {data, slots, 1}, scale, rows_);
+  }
+
+  void write_bank(const Lines& lines, const Points* powers) const {
+    const Filterbank& bank = pass_.bank;
+    for (int row = 0; row < bank.rows; row++) {
+      Floats total = {};
+      const float* weights = arrays_.bank + row * bank.row_stride;
+      for (int bin = arrays_.bands[2 * row]; bin < arrays_.bands[2 * row + 1]; bin++)
+        total += powers[core_.out_slots[bin]].re * weights[bin * bank.stride];
+      float* to = static_cast<float*>(out_) + row * pass_.out.end.samples.stride;
+      if (lines.adjacent) store_part(to + lines.starts[0], total, lines.count);
+      for (int l = 0; !lines.adjacent && l < lines.count; l++) to[lines.starts[l]] = total[l];
+    }
+  }
+
+  const CpuPass& pass_;
+  const CpuCore& core_;
+  const CpuArrays& arrays_;
+  const CpuRun& run_;
+  const void* in_;
+  void* out_;
+  int in_count_, out_count_;
+  Points* buffers_;
+  float* rows_;
+};
+
+void run(const CpuPass& pass, const CpuArrays& arrays, const CpuRun& run, int64_t first_tile,
+         int64_t end_tile, void* work) {
+  PassWorker(pass, arrays, run, work).run(first_tile * (tile_lines / width), end_tile * (tile_lines / width));
+}
+
+}  // namespace
+
+extern const fft::CpuKernel fft_kernel = run;
+
+}  // namespace mk::MK_ISA

@@ -1,0 +1,133 @@
+// Writes a vector of lines from a buffer: scaled, conjugated, folded and cropped as the port says.
+#pragma once
+
+#include "fft/cpu_lines.h"
+
+namespace mk::MK_ISA {
+
+// An element is Parts floats.
+template <int Parts>
+struct Writer {
+  const Port& port;
+  const Lines& lines;
+  float* data;
+  int n, count;
+  int beyond;  // is added to every position
+  Cells cells;
+  float scales[2];  // of even and odd cells
+
+  void write(float* rows) const { goes_by_rows(port, lines) ? write_rows(rows) : write_elements(); }
+
+ private:
+  const Samples& samples() const { return port.end.samples; }
+
+  void write_rows(float* rows) const {
+    int begin = samples().first - lines.most_position - beyond;
+    int end = least(count, samples().count - lines.least_sample - beyond);
+    if (begin < 0) begin = 0;
+    if (begin >= end) return;
+    int floats = Parts * (end - begin), pitch = (floats + width - 1) / width * width | width;
+    int64_t stride = samples().stride;
+    auto target = [&](int l) { return data + Parts * (lines.starts[l] + (beyond + begin) * stride); };
+    auto kept = [&](int l) { return least(end, samples().count - lines.positions[l] - lines.shifts[l] - beyond) - begin; };
+    float* to[width];
+    for (int l = 0; l < width; l++)
+      to[l] = l < lines.count && stride == 1 && kept(l) == end - begin ? target(l) : rows + l * pitch;
+
+    const Cells from = cells;
+    const float factors[2] = {scales[0], scales[1]};
+    auto move = [&](int first, int part) __attribute__((always_inline)) {
+      Floats square[width];
+      MK_UNROLL
+      for (int i = 0; i < width; i++) square[i] = from[Parts * begin + first + least(i, part - 1)] * factors[i % 2];
+      transpose(square);
+      MK_UNROLL
+      for (int l = 0; l < width; l++)
+        part == width ? store(to[l] + first, square[l]) : store_part(to[l] + first, square[l], part);
+    };
+    int first = 0;
+    for (; first + width <= floats; first += width) move(first, width);
+    if (first < floats) move(first, floats - first);
+
+    for (int l = 0; l < lines.count; l++) {
+      float* start = target(l);
+      for (int i = 0, length = to[l] == start ? 0 : kept(l); i < length; i++)
+        memcpy(start + Parts * i * stride, to[l] + Parts * i, Parts * sizeof(float));
+    }
+  }
+
+  MK_INLINE void store_adjacent(float* to, Points x) const {
+    if constexpr (Parts == 1) {
+      lines.count == width ? store(to, x.re) : store_part(to, x.re, lines.count);
+    } else if (lines.count == width) {
+      store(to, interleave<0>(x.re, x.im));
+      store(to + width, interleave<1>(x.re, x.im));
+    } else {
+      store_part(to, interleave<0>(x.re, x.im), least(2 * lines.count, width));
+      if (2 * lines.count > width) store_part(to + width, interleave<1>(x.re, x.im), 2 * lines.count - width);
+    }
+  }
+
+  void scatter_checked(int step, Points x) const {
+    for (int l = 0; l < lines.count; l++) {
+      int at = lines.positions[l] + step;
+      bool mirrored = port.period > 0 && 2 * at > n;
+      if ((port.limited && at >= port.limit) || (mirrored && !lines.mirrors[l])) continue;
+      at = mirrored ? n - at : at + beyond;
+      if (at < samples().first || lines.shifts[l] + at >= samples().count) continue;
+      float* to = data + Parts * (lines.offsets[l] + (lines.shifts[l] + at) * samples().stride);
+      if (Parts == 2) to[1] = mirrored ? -x.im[l] : x.im[l];
+      to[0] = x.re[l];
+    }
+  }
+
+  // The mirror images of lines first to end, whose positions ascend, as one run.
+  void store_mirrored(int first, int end, int step, Points x) const {
+    float floats[2 * width];
+    Floats re = reversed(x.re), im = -reversed(x.im);
+    store(floats, interleave<0>(re, im));
+    store(floats + width, interleave<1>(re, im));
+    float* to = data + 2 * (lines.offsets[0] + n - (lines.positions[0] + step + end - 1));
+    if (end - first == width) return void(memcpy(to, floats, sizeof(floats)));
+    write_run(floats + 2 * (width - end), 2 * (end - first), to);
+  }
+
+  void write_elements() const {
+    const Cells from = cells;
+    int64_t stride = samples().stride;
+    int limit = port.limited || port.period > 0 ? port.limit : INT32_MAX, available = samples().count;
+    bool level = lines.least_position == lines.most_position;
+    bool reversible = Parts == 2 && port.period > 0 && lines.adjacent && (level || (lines.ascending && stride == 1));
+    for (int i = 0, step = 0; i < count; i++, step += port.step) {
+      Points x = {from[Parts * i] * scales[0], from[Parts * i + Parts - 1] * scales[1]};
+      int low = lines.least_position + step, high = lines.most_position + step;
+      if (low + beyond >= samples().first && lines.most_sample + beyond + step < available && high < limit) {
+        int64_t offset = (beyond + step) * stride;
+        if (lines.adjacent) store_adjacent(data + Parts * (lines.starts[0] + offset), x);
+        for (int l = 0; !lines.adjacent && l < lines.count; l++) {
+          data[Parts * (lines.starts[l] + offset) + Parts - 1] = x.im[l];
+          data[Parts * (lines.starts[l] + offset)] = x.re[l];
+        }
+      } else if (reversible && low >= limit && n - low < available) {
+        if (!level) store_mirrored(!lines.mirrors[0], lines.count - !lines.mirrors[lines.count - 1], step, x);
+        if (level && lines.all_mirror) store_adjacent(data + 2 * (lines.offsets[0] + (n - low) * stride), conjugate(x));
+      } else if (!(port.limited && low >= limit) && high + beyond >= samples().first &&
+                 (port.period > 0 || lines.least_sample + beyond + step < available)) {
+        scatter_checked(step, x);
+      }
+    }
+  }
+};
+
+// A complex array takes both parts of `count` slots. A real one takes `count` cells.
+inline void write_lines(const Port& port, const Lines& lines, void* data, int n, int count,
+                        int beyond, Cells cells, float scale, float* rows) {
+  float* floats = static_cast<float*>(data);
+  float odd = port.end.conjugates ? -scale : scale;
+  if (port.end.element == Element::c64)
+    return Writer<2>{port, lines, floats, n, count, beyond, cells, {scale, odd}}.write(rows);
+  if (cells.part == 1) scale = odd;
+  Writer<1>{port, lines, floats, n, count, beyond, cells, {scale, scale}}.write(rows);
+}
+
+}  // namespace mk::MK_ISA

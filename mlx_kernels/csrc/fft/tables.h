@@ -1,0 +1,27 @@
+// The constants of a plan, as floats. Roots are computed in double.
+#pragma once
+
+#include "fft/tree.h"
+
+namespace mk::fft {
+
+using Table = std::vector<float>;
+
+// A core's constants. Offsets count complex values.
+struct CoreTable {
+  Table values;
+  int pair_roots = 0, chirp = 0, filter = 0;
+  int order = 0;  // Rader's powers of a generator, one to a float
+
+  explicit CoreTable(const Core& core);
+  // Adds a stage's roots as [radix - 1][span], and returns their offset. Of every `period` bins
+  // that the stage joins, only the first `kept` are in the span.
+  int add_stage(int radix, int span, int kept = 1, int period = 1);
+};
+
+// What the first pass of a tree multiplies by, and the last undoes. It has a spare vector's worth.
+Table weights_of(const Job& job, const Tree& tree);
+// For a chirped tree, in the order of its scratch.
+Table filter_of(const Job& job, const Tree& tree);
+
+}  // namespace mk::fft
