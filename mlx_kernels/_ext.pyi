@@ -67,5 +67,36 @@ class Reduction:
     def apply(self, a: mx.array, where: mx.array | None, stream: object, /) -> list[mx.array]: ...
 
 class Fft:
-    def __init__(self, n: int, real: bool, inverse: bool, scale: float, axis: int, fixed: int, /) -> None: ...
+    def __init__(
+        self, n: int, real: bool, inverse: bool, scale: float, axis: int, fixed: int, /
+    ) -> None: ...
     def apply(self, a: mx.array, stream: object, /) -> mx.array: ...
+
+def stft(
+    x: mx.array,
+    n: int,
+    hop: int,
+    pad: int,
+    window: mx.array | None,
+    padding: int,
+    real: bool,
+    scale: float,
+    power: float,
+    filterbank: mx.array | None,
+    stream: object,
+    /,
+) -> mx.array: ...
+def istft(
+    spectra: mx.array,
+    n: int,
+    hop: int,
+    pad: int,
+    window: mx.array | None,
+    real: bool,
+    scale: float,
+    length: int,
+    fixed_bins: int,
+    stream: object,
+    /,
+) -> mx.array: ...
+def fftconvolve(a: mx.array, b: mx.array, mode: int, axis: int, stream: object, /) -> mx.array: ...

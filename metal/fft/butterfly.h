@@ -13,7 +13,8 @@ constexpr int least_factor(int n) {
   return factor;
 }
 
-// How a radix that is not prime is divided. Coprime parts are best: they need no roots between them.
+// How a radix that is not prime is divided. Coprime parts are best: they need no roots between
+// them.
 constexpr int first_part(int radix) {
   int prime = least_factor(radix), part = prime;
   while (radix % (part * prime) == 0) part *= prime;
@@ -41,7 +42,8 @@ MK_INLINE void prime_butterfly(MK_THREAD Complex<V>* x) {
   }
   MK_UNROLL
   for (int k = 1; k <= R / 2; k++) {
-    Complex<V> even = first + scaled(sums[1], roots.of[k].re), odd = scaled(gaps[1], roots.of[k].im);
+    Complex<V> even = first + scaled(sums[1], roots.of[k].re),
+               odd = scaled(gaps[1], roots.of[k].im);
     MK_UNROLL
     for (int j = 2; j <= R / 2; j++) {
       even = even + scaled(sums[j], roots.of[j * k % R].re);

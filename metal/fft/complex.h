@@ -44,7 +44,8 @@ MK_INLINE Complex<V> times_minus_i(Complex<V> a) {
 // A real transform of length 2 n is a complex one of its n pairs of samples. This step joins bins k
 // and n - k of the two, in either direction, and doubles them. `root` is exp(-pi i k / n).
 template <bool ToReal, typename V>
-MK_INLINE void join_pairs(MK_THREAD Complex<V>& low, MK_THREAD Complex<V>& high, Complex<float> root) {
+MK_INLINE void join_pairs(MK_THREAD Complex<V>& low, MK_THREAD Complex<V>& high,
+                          Complex<float> root) {
   Complex<V> even = low + conjugate(high), odd = times_minus_i((low - conjugate(high)) * root);
   low = ToReal ? even - odd : even + odd;
   high = conjugate(ToReal ? even + odd : even - odd);

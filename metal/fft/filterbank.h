@@ -36,11 +36,17 @@ MK_INLINE void apply_filterbank(const threadgroup float* powers, const device fl
   powers += seat.line * C::power_pitch;
   for (int row = seat.lane; row < shape.rows; row += C::lanes) {
     Pack<int, 2> band = load_pack<2>(bands + 2 * row);
-    const device float* weight = bank + row * shape.row_stride + band.values[0] * shape.stride;
+    const device float* weights = bank + row * shape.row_stride;
     float total = 0.0f;
     MK_NO_UNROLL
-    for (int bin = band.values[0]; bin < band.values[1]; bin++, weight += shape.stride)
-      total = fma(*weight, powers[bin], total);
+    for (int first = band.values[0]; first < band.values[1]; first += C::bank_step) {
+      MK_UNROLL
+      for (int i = 0; i < C::bank_step; i++) {
+        int bin = first + i;
+        if (bin < band.values[1])
+          total = fma(weights[bin * (C::dense_bank ? 1 : shape.stride)], powers[bin], total);
+      }
+    }
     out[line.out + row * params.header.out.stride] = total;
   }
 }

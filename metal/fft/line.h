@@ -70,7 +70,7 @@ struct Line {
       Index extent = Index(params.dims[d].extent);
       int64_t coordinate = int64_t(d + 1 < C::rank ? batch % extent : batch);
       batch /= extent;
-      if (d == 0 && C::framed) line.frame = int(coordinate);
+      if (C::framed) line.frame += int(coordinate) * int(params.dims[d].frame_step);
       line.in += coordinate * params.dims[d].in_stride;
       line.out += coordinate * params.dims[d].out_stride;
       line.filter += coordinate * params.dims[d].filter_stride;

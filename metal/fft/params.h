@@ -30,9 +30,9 @@ enum Twiddle { no_twiddle, twiddle_in, twiddle_out };
 // Whether samples may lie outside their array: never, in most lines, or in a few.
 enum Bounds { all_inside, check_samples, check_lines };
 
-// With frames, they are the first dimension.
 struct Dim {
   int64_t extent, in_stride, out_stride, filter_stride;
+  int64_t frame_step;  // 1 in the dimension that counts frames
 };
 
 // Position p of frame f is sample shift + f * hop + p, if p is at least `first`.
@@ -68,6 +68,28 @@ struct Params {
   Header header;
   Dim dims[Rank];
 };
+
+// Frames of n samples that are added into rows of `length`, with `pad` more at both ends.
+struct Overlap {
+  Window window;
+  int32_t n, hop, pad, frames, length, unused;
+};
+
+// Samples [begin, end) of some rows. Scratch has the frames that they need, numbered through all
+// rows.
+struct Piece {
+  int64_t first_row, rows, first_frame, end_frame;
+  int32_t begin, end;
+};
+
+struct OverlapParams {
+  Overlap shape;
+  Piece piece;
+  uint32_t first_group, unused;
+};
+
+// An inverse divides by the sum of its squared windows, but by no less than this, as MLX's does.
+MK_CONST float least_envelope = 1e-8f;
 
 // The sample that stands for one outside [0, count), or still one outside for zeros.
 MK_INLINE int padded_sample(int sample, int count, int padding) {

@@ -27,9 +27,11 @@ struct Pass {
     constexpr int rounds = (C::points + C::lanes - 1) / C::lanes;
     MK_UNROLL
     for (int v = 0; v < (C::staged_in ? rounds : First::rounds * First::radix); v++) {
-      int i = C::staged_in ? seat.lane + v * C::lanes : First::index(seat, v / First::radix, v % First::radix);
+      int i = C::staged_in ? seat.lane + v * C::lanes
+                           : First::index(seat, v / First::radix, v % First::radix);
       bool exists = C::staged_in ? i < C::points
-                                 : First::has(seat, v / First::radix) && (C::size == C::points || i < C::points);
+                                 : First::has(seat, v / First::radix) &&
+                                       (C::size == C::points || i < C::points);
       values[v] = Point{0.0f, 0.0f};
       if (!exists) continue;
       values[v] = read_point<C, Checked>(reader, table, i);
@@ -105,15 +107,16 @@ struct Pass {
         write_point(writer, k, x);
       }
     }
-    if (C::algorithm == rader && seat.lane == 0) put_point(memory, seat.line * C::staged_pitch, apart);
+    if (C::algorithm == rader && seat.lane == 0)
+      put_point(memory, seat.line * C::staged_pitch, apart);
   }
 };
 
 // Buffers that a pass has no use for repeat its table.
 template <typename C>
 MK_INLINE void pass(const device typename C::In::Element* in, const device float* table,
-                    const device float* weights, const device float* filter, const device float* window,
-                    const device float* bank, const device void* bands,
+                    const device float* weights, const device float* filter,
+                    const device float* window, const device float* bank, const device void* bands,
                     device typename C::Out::Element* out, constant Params<C::rank>& params,
                     threadgroup float* memory, Position position) {
   Pass<C> work;
@@ -123,7 +126,8 @@ MK_INLINE void pass(const device typename C::In::Element* in, const device float
 
   Seat seat = seat_of<C, C::in_across>(position);
   Reader<C> reader;
-  reader.data = in, reader.weights = weights, reader.window = window, reader.header = &params.header;
+  reader.data = in, reader.weights = weights, reader.window = window,
+  reader.header = &params.header;
   Line<C> line = Line<C>::at(params, position, seat);
   reader.start(line);
   if (reader.is_inside()) {
@@ -149,12 +153,14 @@ MK_INLINE void pass(const device typename C::In::Element* in, const device float
   if (C::staged_out || line.exists) work.write(writer);
   if constexpr (C::staged_out) {
     barrier();
-    if (line.exists) write_points(writer, memory + 2 * seat.line * C::staged_pitch, table, seat.lane);
+    if (line.exists)
+      write_points(writer, memory + 2 * seat.line * C::staged_pitch, table, seat.lane);
   }
   if (line.exists) writer.fill_rest(seat.lane);
   if constexpr (C::has_bank) {
     barrier();
-    apply_filterbank<C>(memory + C::powers, bank, static_cast<const device int*>(bands), out, params, position);
+    apply_filterbank<C>(memory + C::powers, bank, static_cast<const device int*>(bands), out,
+                        params, position);
   }
 }
 

@@ -39,7 +39,8 @@ struct Reader {
     bool mirrored = In::mirrors && 2 * at > C::n;
     Point x = sample<Checked>(shift + (mirrored ? C::n - at : at));
     if (In::layout == split_real) x.im = sample<Checked>(shift + at + C::n).re;
-    if (In::layout == hermitian && !stands_for_mirror(at, C::n)) x = Point{x.re * header->edge, 0.0f};
+    if (In::layout == hermitian && !stands_for_mirror(at, C::n))
+      x = Point{x.re * header->edge, 0.0f};
     if (mirrored != In::conjugates) x.im = -x.im;
     if (C::windowed) x = Point{x.re * window_at(at), In::complex ? x.im * window_at(at) : 0.0f};
     if (In::weighted) x = x * point_at(weights, at);
@@ -69,7 +70,8 @@ struct Reader {
     if (Checked) index = padded_sample(index, header->in.count, In::padding);
     if (Checked && In::padding == pad_zeros && uint(index) >= uint(header->in.count))
       return Point{0.0f, 0.0f};
-    const device Element* from = data + parts * (index * (In::stride ? In::stride : header->in.stride));
+    const device Element* from =
+        data + parts * (index * (In::stride ? In::stride : header->in.stride));
     if (In::complex && In::aligned) return both_parts(from);
     return Point{float(from[0]), In::complex ? float(from[1]) : 0.0f};
   }

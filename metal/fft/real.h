@@ -15,7 +15,8 @@ MK_INLINE Point read_point(const thread Reader<C>& reader, const device float* t
   if constexpr (C::kind == from_real && C::packed) {
     return reader.template pair<Checked>(i);
   } else if constexpr (C::packed) {
-    Point low = reader.template element<Checked>(i), high = reader.template element<Checked>(C::points - i);
+    Point low = reader.template element<Checked>(i),
+          high = reader.template element<Checked>(C::points - i);
     join_pairs<true>(low, high, point_at(table, C::pair_roots + i));
     return low;
   } else if constexpr (C::kind == to_real) {

@@ -48,7 +48,8 @@ MK_INLINE Complex<V> root_at(I phase) {
   I quarter = (phase + (1u << 29)) >> 30;
   V x = Math::signed_value(phase - (quarter << 30)) * 1.46291808e-9f, xx = x * x;
   V sine = x + x * xx * (-1.66666546e-1f + xx * (8.33216087e-3f + xx * -1.95152959e-4f));
-  V cos = 1.0f + xx * (-0.5f + xx * (4.16666457e-2f + xx * (-1.38873163e-3f + xx * 2.44331571e-5f)));
+  V cos =
+      1.0f + xx * (-0.5f + xx * (4.16666457e-2f + xx * (-1.38873163e-3f + xx * 2.44331571e-5f)));
   V re = (quarter & 1u) != 0u ? -sine : cos, im = (quarter & 1u) != 0u ? -cos : -sine;
   return Complex<V>{(quarter & 2u) != 0u ? -re : re, (quarter & 2u) != 0u ? -im : im};
 }

@@ -36,7 +36,8 @@ struct Stage {
         Point roots[radix];
         MK_UNROLL
         for (int r = 1; r < radix; r++) {
-          roots[r] = r < 4 || r % 4 == 0 ? point_at(table, column + r * span) : roots[r - r % 4] * roots[r % 4];
+          roots[r] = r < 4 || r % 4 == 0 ? point_at(table, column + r * span)
+                                         : roots[r - r % 4] * roots[r % 4];
           x[r] = x[r] * roots[r];
         }
       }
@@ -46,7 +47,8 @@ struct Stage {
 };
 
 // Hands stage S's outputs to the next. If they do not fit, the real parts go first and then the
-// imaginary ones, each in C::windows turns. Every block of outputs is padded against bank conflicts.
+// imaginary ones, each in C::windows turns. Every block of outputs is padded against bank
+// conflicts.
 template <typename C, int S>
 struct Exchange {
   using From = Stage<C, S>;
@@ -56,13 +58,17 @@ struct Exchange {
 
   static MK_INLINE int written(Seat seat, int round, int r) {
     uint j = uint(From::index(seat, round, 0));
-    return seat.line * C::pitch(S) + int(j / From::span * (block + pad) + j % From::span) + r * From::span;
+    return seat.line * C::pitch(S) + int(j / From::span * (block + pad) + j % From::span) +
+           r * From::span;
   }
   static MK_INLINE int read(Seat seat, int round, int r) {
     uint j = uint(To::index(seat, round, 0));
-    return seat.line * C::pitch(S) + int(j + j / block * pad) + r * (To::butterflies / block * (block + pad));
+    return seat.line * C::pitch(S) + int(j + j / block * pad) +
+           r * (To::butterflies / block * (block + pad));
   }
-  static MK_INLINE bool in_window(int slot) { return C::windows == 1 || uint(slot) < uint(C::window_slots); }
+  static MK_INLINE bool in_window(int slot) {
+    return C::windows == 1 || uint(slot) < uint(C::window_slots);
+  }
 
   static MK_INLINE void run(thread Point* values, threadgroup float* memory, Position position) {
     Seat from = seat_of<C, From::across>(position), to = seat_of<C, To::across>(position);
@@ -75,7 +81,9 @@ struct Exchange {
       MK_UNROLL
       for (int i = 0; i < From::rounds * From::radix; i++) {
         int slot = written(from, i / From::radix, i % From::radix) - start;
-        if (!From::has(from, i / From::radix) || i % From::radix >= From::outputs || !in_window(slot)) continue;
+        if (!From::has(from, i / From::radix) || i % From::radix >= From::outputs ||
+            !in_window(slot))
+          continue;
         if (C::splits) {
           memory[slot] = real ? values[i].re : values[i].im;
         } else {
@@ -103,8 +111,8 @@ struct Exchange {
 
 // Stages First to Last. Outputs are then held as the inputs of stage Last were.
 template <typename C, int First, int Last>
-MK_INLINE void run_stages(thread Point* values, const device float* table, threadgroup float* memory,
-                          Position position) {
+MK_INLINE void run_stages(thread Point* values, const device float* table,
+                          threadgroup float* memory, Position position) {
   Stage<C, First>::compute(values, seat_of<C, Stage<C, First>::across>(position), table);
   if constexpr (First < Last) {
     Exchange<C, First>::run(values, memory, position);

@@ -32,12 +32,14 @@ struct Writer {
     int at = position + i * Out::step;
     if (Out::limited && at >= Out::limit) return;
     if (C::twiddle == twiddle_out) x = twiddled(x, phase, i);
-    if (Out::weighted) x = x * (C::chirped ? conjugate(point_at(weights, at)) : point_at(weights, at));
+    if (Out::weighted)
+      x = x * (C::chirped ? conjugate(point_at(weights, at)) : point_at(weights, at));
     if (Out::scales) x = scaled(x, header->scale);
     bool mirrored = Out::mirrors && 2 * at > C::n;
     if (mirrored && !mirrors) return;
     if (mirrored != Out::conjugates) x.im = -x.im;
-    if (Out::layout == hermitian && !stands_for_mirror(at, C::n)) x = Point{x.re * header->edge, 0.0f};
+    if (Out::layout == hermitian && !stands_for_mirror(at, C::n))
+      x = Point{x.re * header->edge, 0.0f};
     if (C::has_power) x.re = magnitude_to<C::whole_power, ScalarMath>(x, header->power);
     if (C::has_bank) {
       powers[at] = x.re;
@@ -73,7 +75,8 @@ struct Writer {
   MK_INLINE void put(int at, Point x) const thread {
     if (Out::hops && at < header->out.first) return;
     if (Out::bounds != all_inside && shift + at >= header->out.count) return;
-    device Element* to = data + parts * ((shift + at) * (Out::stride ? Out::stride : header->out.stride));
+    device Element* to =
+        data + parts * ((shift + at) * (Out::stride ? Out::stride : header->out.stride));
     if (Out::complex) return put_both(x, to);
     *to = Element(x.re);
   }

@@ -48,7 +48,9 @@ def jobs() -> Iterator[Job]:
     yield base
     wrappers: dict[str, Callable[[Op], Op]] = {"compiled": mx.compile, "vmap": mx.vmap}
     for label, wrap in wrappers.items():
-        yield dataclasses.replace(base, name=label, ours=wrap(ours.rfft), rivals={STOCK: wrap(mx.fft.rfft)})
+        yield dataclasses.replace(
+            base, name=label, ours=wrap(ours.rfft), rivals={STOCK: wrap(mx.fft.rfft)}
+        )
     yield dataclasses.replace(
         base,
         name="from bfloat16",

@@ -5,12 +5,19 @@ from collections.abc import Sequence
 
 import mlx.core as mx
 
-from mlx_kernels.bench import fft, gemm, gemv, hadamard, reduce
+from mlx_kernels.bench import fft, gemm, gemv, hadamard, reduce, signal
 from mlx_kernels.bench.job import Job, Result
 from mlx_kernels.bench.measure import measure
 
 # Each has jobs(), the full benchmark, and quick_jobs(), a few seconds' worth for the self-check.
-FAMILIES = {"hadamard": hadamard, "gemm": gemm, "gemv": gemv, "reduce": reduce, "fft": fft}
+FAMILIES = {
+    "hadamard": hadamard,
+    "gemm": gemm,
+    "gemv": gemv,
+    "reduce": reduce,
+    "fft": fft,
+    "signal": signal,
+}
 
 
 def run(jobs: Sequence[Job], rounds: int) -> list[Result]:

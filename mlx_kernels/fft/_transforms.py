@@ -13,67 +13,141 @@ from mlx_kernels.fft import _checks
 Ints: TypeAlias = Sequence[int] | None
 
 
-def fft(a: mx.array, n: int | None = None, axis: int = -1, norm: str | None = "backward", stream: Stream = None) -> mx.array:
+def fft(
+    a: mx.array,
+    n: int | None = None,
+    axis: int = -1,
+    norm: str | None = "backward",
+    stream: Stream = None,
+) -> mx.array:
     """The transform along `axis`, which is first cropped or padded with zeros to `n`."""
     return _along("fft", a, n, axis, norm, stream)
 
 
-def ifft(a: mx.array, n: int | None = None, axis: int = -1, norm: str | None = "backward", stream: Stream = None) -> mx.array:
+def ifft(
+    a: mx.array,
+    n: int | None = None,
+    axis: int = -1,
+    norm: str | None = "backward",
+    stream: Stream = None,
+) -> mx.array:
     """The inverse of `fft`."""
     return _along("ifft", a, n, axis, norm, stream)
 
 
-def rfft(a: mx.array, n: int | None = None, axis: int = -1, norm: str | None = "backward", stream: Stream = None) -> mx.array:
+def rfft(
+    a: mx.array,
+    n: int | None = None,
+    axis: int = -1,
+    norm: str | None = "backward",
+    stream: Stream = None,
+) -> mx.array:
     """The first `n // 2 + 1` bins of the transform of a real array."""
     return _along("rfft", a, n, axis, norm, stream)
 
 
-def irfft(a: mx.array, n: int | None = None, axis: int = -1, norm: str | None = "backward", stream: Stream = None) -> mx.array:
+def irfft(
+    a: mx.array,
+    n: int | None = None,
+    axis: int = -1,
+    norm: str | None = "backward",
+    stream: Stream = None,
+) -> mx.array:
     """The `n` real samples of half a spectrum. By default `n` is even."""
     return _along("irfft", a, n, axis, norm, stream)
 
 
-def fft2(a: mx.array, s: Ints = None, axes: Ints = (-2, -1), norm: str | None = "backward", stream: Stream = None) -> mx.array:
+def fft2(
+    a: mx.array,
+    s: Ints = None,
+    axes: Ints = (-2, -1),
+    norm: str | None = "backward",
+    stream: Stream = None,
+) -> mx.array:
     """`fft` over `axes`, by default the last two."""
     return _over("fft2", a, s, axes, norm, stream)
 
 
-def ifft2(a: mx.array, s: Ints = None, axes: Ints = (-2, -1), norm: str | None = "backward", stream: Stream = None) -> mx.array:
+def ifft2(
+    a: mx.array,
+    s: Ints = None,
+    axes: Ints = (-2, -1),
+    norm: str | None = "backward",
+    stream: Stream = None,
+) -> mx.array:
     """`ifft` over `axes`, by default the last two."""
     return _over("ifft2", a, s, axes, norm, stream)
 
 
-def rfft2(a: mx.array, s: Ints = None, axes: Ints = (-2, -1), norm: str | None = "backward", stream: Stream = None) -> mx.array:
+def rfft2(
+    a: mx.array,
+    s: Ints = None,
+    axes: Ints = (-2, -1),
+    norm: str | None = "backward",
+    stream: Stream = None,
+) -> mx.array:
     """`rfft` over `axes`, by default the last two. The last of them is the real one."""
     return _over("rfft2", a, s, axes, norm, stream)
 
 
-def irfft2(a: mx.array, s: Ints = None, axes: Ints = (-2, -1), norm: str | None = "backward", stream: Stream = None) -> mx.array:
+def irfft2(
+    a: mx.array,
+    s: Ints = None,
+    axes: Ints = (-2, -1),
+    norm: str | None = "backward",
+    stream: Stream = None,
+) -> mx.array:
     """`irfft` over `axes`, by default the last two. The last of them is the real one."""
     return _over("irfft2", a, s, axes, norm, stream)
 
 
-def fftn(a: mx.array, s: Ints = None, axes: Ints = None, norm: str | None = "backward", stream: Stream = None) -> mx.array:
+def fftn(
+    a: mx.array,
+    s: Ints = None,
+    axes: Ints = None,
+    norm: str | None = "backward",
+    stream: Stream = None,
+) -> mx.array:
     """`fft` over `axes`, by default the last `len(s)`, or all."""
     return _over("fftn", a, s, axes, norm, stream)
 
 
-def ifftn(a: mx.array, s: Ints = None, axes: Ints = None, norm: str | None = "backward", stream: Stream = None) -> mx.array:
+def ifftn(
+    a: mx.array,
+    s: Ints = None,
+    axes: Ints = None,
+    norm: str | None = "backward",
+    stream: Stream = None,
+) -> mx.array:
     """`ifft` over `axes`, by default the last `len(s)`, or all."""
     return _over("ifftn", a, s, axes, norm, stream)
 
 
-def rfftn(a: mx.array, s: Ints = None, axes: Ints = None, norm: str | None = "backward", stream: Stream = None) -> mx.array:
+def rfftn(
+    a: mx.array,
+    s: Ints = None,
+    axes: Ints = None,
+    norm: str | None = "backward",
+    stream: Stream = None,
+) -> mx.array:
     """`rfft` over `axes`, by default the last `len(s)`, or all. The last of them is the real one."""
     return _over("rfftn", a, s, axes, norm, stream)
 
 
-def irfftn(a: mx.array, s: Ints = None, axes: Ints = None, norm: str | None = "backward", stream: Stream = None) -> mx.array:
+def irfftn(
+    a: mx.array,
+    s: Ints = None,
+    axes: Ints = None,
+    norm: str | None = "backward",
+    stream: Stream = None,
+) -> mx.array:
     """`irfft` over `axes`, by default the last `len(s)`, or all. The last of them is the real one."""
     return _over("irfftn", a, s, axes, norm, stream)
 
 
-def _along(op: str, a: mx.array, n: int | None, axis: int, norm: str | None, stream: Stream) -> mx.array:
+def _along(
+    op: str, a: mx.array, n: int | None, axis: int, norm: str | None, stream: Stream
+) -> mx.array:
     a = _checks.samples(op, "a", a, stream)
     if type(axis) is not int:
         axis = integer(op, "axis", axis)

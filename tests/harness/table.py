@@ -2,9 +2,16 @@
 
 import pytest
 
-from tests.ops import hadamard, masked, reduce
+from tests.ops import fft, hadamard, masked, reduce, signal
 
-ENTRIES = [hadamard.ENTRY, masked.MM_ENTRY, masked.GEMV_ENTRY, *reduce.ENTRIES]
+ENTRIES = [
+    hadamard.ENTRY,
+    masked.MM_ENTRY,
+    masked.GEMV_ENTRY,
+    *reduce.ENTRIES,
+    *fft.ENTRIES,
+    *signal.ENTRIES,
+]
 
 each_entry = pytest.mark.parametrize("entry", ENTRIES, ids=lambda entry: entry.name)
 

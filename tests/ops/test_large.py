@@ -8,7 +8,7 @@ import mlx_kernels as mk
 from mlx_kernels.reference import to_numpy
 
 
-@pytest.mark.skipif(not mx.cuda.is_available(), reason="takes 13 GB on a GPU")
+@pytest.mark.skipif(not mx.cuda.is_available(), reason="takes 20 GB on a GPU")
 def test_more_than_2_to_the_31_elements():
     rows = (1 << 21) + 3
     x = mx.contiguous(
@@ -24,3 +24,9 @@ def test_more_than_2_to_the_31_elements():
         (mk.block_masked_mm(x, ones)[:, 3], 1024),
     ]:
         np.testing.assert_array_equal(to_numpy(result), expected * scale)
+    for fourier in [
+        lambda: mk.fft.rfft(x)[:, 0].real,
+        lambda: mk.fft.spectrogram(x, 1024, center=False, power=1)[:, 0, 0],
+        lambda: mk.fft.fftconvolve(x, ones[:, 0], "causal")[:, -1],
+    ]:
+        np.testing.assert_allclose(to_numpy(fourier()), expected * 1024, atol=0.01)

@@ -1,5 +1,7 @@
 #include "bindings.h"
 
+#include "fft/convolve.h"
+#include "fft/stft.h"
 #include "fft/transform.h"
 
 namespace mk {
@@ -10,7 +12,8 @@ void bind_fft(nb::module_& module) {
   // Python checks a call's options once, and keeps one of these for the next like it.
   nb::class_<TransformSettings>(module, "Fft")
       .def("__init__",
-           [](TransformSettings* self, int n, bool real, bool inverse, double scale, int axis, int fixed) {
+           [](TransformSettings* self, int n, bool real, bool inverse, double scale, int axis,
+              int fixed) {
              new (self) TransformSettings{Direction::usual(n, real, inverse, scale), axis,
                                           inverse ? 0 : fixed, inverse ? fixed : 0};
            })
@@ -20,6 +23,47 @@ void bind_fft(nb::module_& module) {
             return transform(a, self, std::nullopt, stream_for("fft", stream, a));
           },
           nb::arg(), nb::arg().none());
+
+  using Optional = std::optional<mx::array>;
+  static constexpr auto framing = [](const char* op, Direction direction, int hop, int pad,
+                                     int padding, const Optional& window) {
+    int count = window ? window->size() : direction.n;
+    return Framing{op,
+                   direction,
+                   hop,
+                   pad,
+                   pad > 0 ? Padding(padding) : pad_zeros,
+                   (direction.n - count) / 2,
+                   count};
+  };
+  module.def(
+      "stft",
+      [](const mx::array& x, int n, int hop, int pad, const Optional& window, int padding,
+         bool real, double scale, float power, const Optional& bank, nb::handle stream) {
+        Framing f = framing(power == 0 ? "stft" : "spectrogram",
+                            Direction::usual(n, real, false, scale), hop, pad, padding, window);
+        f.power = power;
+        return short_time({x, window, bank}, f, stream_for(f.op, stream, x));
+      },
+      nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(),
+      nb::arg(), nb::arg().none(), nb::arg().none());
+  module.def(
+      "istft",
+      [](const mx::array& spectra, int n, int hop, int pad, const Optional& window, bool real,
+         double scale, int length, int fixed_bins, nb::handle stream) {
+        Framing f =
+            framing("istft", Direction::usual(n, real, true, scale), hop, pad, pad_zeros, window);
+        f.normalizes = true, f.length = length, f.fixed_bins = fixed_bins;
+        return short_time({spectra, window}, f, stream_for(f.op, stream, spectra));
+      },
+      nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(),
+      nb::arg(), nb::arg().none());
+  module.def(
+      "fftconvolve",
+      [](const mx::array& a, const mx::array& b, int mode, int axis, nb::handle stream) {
+        return convolve(a, b, Mode(mode), axis, stream_for("fftconvolve", stream, a));
+      },
+      nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
 }
 
 }  // namespace mk

@@ -57,7 +57,8 @@ std::vector<int> padded_lengths(int least) {
       for (int64_t c = b; c <= most; c *= 3) {
         int64_t twos = power_above(ceil_div(least, c));
         // Odd radices cost more, and fill vectors and simdgroups badly.
-        if (c * twos < most && c <= 4 * twos * twos && (c < 400 || c < twos)) lengths.push_back(c * twos);
+        if (c * twos < most && c <= 4 * twos * twos && (c < 400 || c < twos))
+          lengths.push_back(c * twos);
       }
     }
   }

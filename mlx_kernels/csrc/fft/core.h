@@ -34,6 +34,7 @@ struct Situation {
   bool in_across, out_across;
   int neighbours;
   bool has_bank;
+  bool ragged = false;  // whether what is written across starts off the 32 bytes that memory moves
 
   auto operator<=>(const Situation&) const = default;
 };

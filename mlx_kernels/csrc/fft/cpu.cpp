@@ -1,5 +1,6 @@
 #include "fft/cpu.h"
 
+#include "runtime/host_memory.h"
 #include "runtime/parallel.h"
 
 namespace mk::fft {
@@ -29,10 +30,10 @@ std::vector<float> full_window(const Window& window, const float* values, int n)
 CpuTransform::CpuTransform(const Job& job) : job_(job), plan_(CpuPlan::of(job)) {
   std::vector<Pass> passes = passes_of(job, plan_->tree);
   for (const Pass& pass : passes) {
-    passes_.push_back({plan_->cores[passes_.size()], pass.in, pass.out, job.n, pass.inner, pass.outer,
-                       plan_->tree.bundle, pass.twiddle, pass.twiddle_length, passes.size() == 1, job.framed,
-                       plan_->tree.chirped, pass.scale, pass.edge, job.power, plan_->weights.data(),
-                       job_.batch.data(), int(job_.batch.size()), job.bank});
+    passes_.push_back({plan_->cores[passes_.size()], pass.in, pass.out, job.n, pass.inner,
+                       pass.outer, plan_->tree.bundle, pass.twiddle, pass.twiddle_length,
+                       passes.size() == 1, plan_->tree.chirped, pass.scale, pass.edge, job.power,
+                       plan_->weights.data(), job_.batch.data(), int(job_.batch.size()), job.bank});
   }
 }
 
@@ -40,7 +41,8 @@ void CpuTransform::run(CpuArrays arrays) const {
   int64_t batch = size_of(job_.batch);
   const End& out = job_.out;
   // Only gradients have samples that no position reaches.
-  if (!job_.framed && out.samples.count > passes_.back().out.limit)
+  if (job_.purpose == Purpose::transform && job_.bank.bins == 0 &&
+      out.samples.count > passes_.back().out.limit)
     std::memset(arrays.out, 0, batch * out.samples.count * info(out.element).bytes);
   run(arrays, 0, batch);
 }
@@ -48,7 +50,8 @@ void CpuTransform::run(CpuArrays arrays) const {
 void CpuTransform::run(CpuArrays arrays, int64_t first, int64_t end) const {
   const Tree& tree = plan_->tree;
   std::vector<float> window;
-  if (job_.window.count > 0) arrays.window = (window = full_window(job_.window, arrays.window, job_.n)).data();
+  if (job_.window.count > 0)
+    arrays.window = (window = full_window(job_.window, arrays.window, job_.n)).data();
   std::vector<int> bands = bands_of(job_.bank, arrays.bank);
   arrays.bands = bands.data();
   if (tree.chirped) arrays.filter = plan_->filter.data();
@@ -59,26 +62,30 @@ void CpuTransform::run(CpuArrays arrays, int64_t first, int64_t end) const {
   if (passes_.size() == 1) return run_pass(passes_[0], arrays, all, true);
 
   // A thread takes whole transforms if there are enough, and its cache can hold their scratch.
-  int64_t units = tree.bundle > 1 ? all.tiles() : end - first, points = int64_t(tree.scratch()) * tree.bundle;
+  int64_t units = tree.bundle > 1 ? all.tiles() : end - first,
+          points = int64_t(tree.scratch()) * tree.bundle;
   bool apart = points <= 1 << 18 && (units >= 4 * thread_count() || units % thread_count() == 0);
   auto run_units = [&](int64_t begin, int64_t stop) {
-    Floats scratch(2 * points);
+    HostMemory scratch(8 * points);
     CpuArrays ours = arrays;
-    ours.scratch = scratch.data();
+    ours.scratch = scratch.data<float>();
     for (int64_t unit = begin; unit < stop; unit++) {
-      CpuRun run = tree.bundle > 1 ? all.tile(unit) : CpuRun{first + unit, first + unit + 1, 1, first};
+      CpuRun run =
+          tree.bundle > 1 ? all.tile(unit) : CpuRun{first + unit, first + unit + 1, 1, first};
       for (const CpuPass& pass : passes_) run_pass(pass, ours, run, !apart);
     }
   };
   apart ? parallel_for(units, 8 * points, run_units) : run_units(0, units);
 }
 
-void CpuTransform::run_pass(const CpuPass& pass, const CpuArrays& arrays, const CpuRun& run, bool threaded) const {
+void CpuTransform::run_pass(const CpuPass& pass, const CpuArrays& arrays, const CpuRun& run,
+                            bool threaded) const {
   auto run_tiles = [&](int64_t begin, int64_t end) {
     selected_fft_kernel()(pass, arrays, run, begin, end, thread_scratch(work_bytes(pass.core)));
   };
   int64_t tiles = tile_count(pass, run);
-  threaded ? parallel_for(tiles, 4 * tile_lines * (pass.core.size + 8), run_tiles) : run_tiles(0, tiles);
+  threaded ? parallel_for(tiles, 4 * tile_lines * (pass.core.size + 8), run_tiles)
+           : run_tiles(0, tiles);
 }
 
 }  // namespace mk::fft

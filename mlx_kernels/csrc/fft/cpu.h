@@ -2,19 +2,8 @@
 #pragma once
 
 #include "fft/cpu_plan.h"
-#include "mlx/allocator.h"
 
 namespace mk::fft {
-
-// Floats from MLX's allocator, which keeps freed pages at hand. They start on a cache line.
-class Floats {
- public:
-  explicit Floats(size_t count) : memory_(mx::allocator::malloc(count * sizeof(float) + 64)) {}
-  float* data() { return reinterpret_cast<float*>((uintptr_t(memory_.buffer().raw_ptr()) + 63) & -64); }
-
- private:
-  mx::allocator::Data memory_;
-};
 
 class CpuTransform {
  public:
@@ -26,7 +15,8 @@ class CpuTransform {
   void run(CpuArrays arrays) const;
 
  private:
-  void run_pass(const CpuPass& pass, const CpuArrays& arrays, const CpuRun& run, bool threaded) const;
+  void run_pass(const CpuPass& pass, const CpuArrays& arrays, const CpuRun& run,
+                bool threaded) const;
 
   Job job_;
   std::shared_ptr<const CpuPlan> plan_;

@@ -31,7 +31,8 @@ inline Points* run_core(const CpuCore& core, Points* data, Points* spare, const 
                         const Points* filters, Prefetches& ahead) {
   const int *first = core.first_slots, *last = core.last_slots;
   if (core.kind == to_real)
-    core.packed ? join_all_pairs<true>(core, data, core.in_slots) : hartley(core, data, core.in_slots, 1);
+    core.packed ? join_all_pairs<true>(core, data, core.in_slots)
+                : hartley(core, data, core.in_slots, 1);
   if (core.algorithm == bluestein) {
     for (int i = 0; i < core.size; i++)
       data[first[i]] = i < core.points ? data[first[i]] * constant_at(core.chirp, i) : Points{};
@@ -41,7 +42,8 @@ inline Points* run_core(const CpuCore& core, Points* data, Points* spare, const 
   if (core.algorithm != stockham) {
     if (core.algorithm != convolution) common = core.filter;
     for (int k = 0; k < core.size; k++) {
-      Points product = common ? data[last[k]] * constant_at(common, k) : data[last[k]] * filters[last[k]];
+      Points product =
+          common ? data[last[k]] * constant_at(common, k) : data[last[k]] * filters[last[k]];
       spare[first[k]] = core.algorithm == rader ? product : conjugate(product);
     }
     if (core.algorithm == rader) {
@@ -53,7 +55,8 @@ inline Points* run_core(const CpuCore& core, Points* data, Points* spare, const 
   for (int k = 0; core.algorithm == bluestein && k < core.outputs; k++)
     data[last[k]] = conjugate(data[last[k]]) * constant_at(core.chirp, k);
 
-  for (int period = core.stages[0].radix, start = 0; core.pruned && start < core.outputs; start += period) {
+  for (int period = core.stages[0].radix, start = 0; core.pruned && start < core.outputs;
+       start += period) {
     for (int k = start + period / 2 + 1; k < least(start + period, core.outputs); k++)
       data[last[k]] = conjugate(data[last[core.length - k]]);
   }

@@ -11,9 +11,10 @@ namespace mk::MK_ISA {
 template <int Parts>
 MK_INLINE Points entries(const float* table, const Lines& lines, int step, int limit) {
   const float* at = table + Parts * int64_t(lines.positions[0] + step);
-  if (lines.least_position == lines.most_position) return {splat(at[0]), splat(at[Parts - 1])};
-  if (lines.ascending && Parts == 1) return {load(at), Floats{}};
-  if (lines.ascending) return {alternate<0>(load(at), load(at + width)), alternate<1>(load(at), load(at + width))};
+  if (lines.level()) return {splat(at[0]), splat(at[Parts - 1])};
+  if (lines.ascending() && Parts == 1) return {load(at), Floats{}};
+  if (lines.ascending())
+    return {alternate<0>(load(at), load(at + width)), alternate<1>(load(at), load(at + width))};
   Points x;
   for (int l = 0; l < width; l++) {
     at = table + Parts * int64_t(least(lines.positions[l] + step, limit));
@@ -27,7 +28,8 @@ inline int within_limit(const Port& port, const Lines& lines, int count) {
   return least<int64_t>(count, ceil_div(port.limit - lines.least_position, port.step));
 }
 
-inline void apply_window(const float* window, const Port& port, const Lines& lines, int count, Cells cells, int parts) {
+inline void apply_window(const float* window, const Port& port, const Lines& lines, int count,
+                         Cells cells, int parts) {
   count = within_limit(port, lines, count);
   for (int i = 0; i < count; i++) {
     Floats factor = entries<1>(window, lines, i * port.step, port.limit).re;
@@ -35,8 +37,8 @@ inline void apply_window(const float* window, const Port& port, const Lines& lin
   }
 }
 
-inline void apply_weights(const float* weights, bool conjugates, const Port& port, const Lines& lines,
-                          int count, Points* data, const int* slots) {
+inline void apply_weights(const float* weights, bool conjugates, const Port& port,
+                          const Lines& lines, int count, Points* data, const int* slots) {
   count = within_limit(port, lines, count);
   for (int i = 0; i < count; i++) {
     Points weight = entries<2>(weights, lines, i * port.step, port.limit);
@@ -45,8 +47,9 @@ inline void apply_weights(const float* weights, bool conjugates, const Port& por
 }
 
 // The two real bins of a hermitian array.
-inline void apply_edge(float edge, int n, const Port& port, const Lines& lines, int count, Points* data, const int* slots) {
-  bool level = lines.least_position == lines.most_position;
+inline void apply_edge(float edge, int n, const Port& port, const Lines& lines, int count,
+                       Points* data, const int* slots) {
+  bool level = lines.level();
   for (int bin = 0; bin <= (n % 2 == 0 ? n / 2 : 0); bin += (n + 1) / 2) {
     for (int l = 0; l < (level ? 1 : lines.count); l++) {
       int distance = bin - lines.positions[l];
@@ -59,7 +62,8 @@ inline void apply_edge(float edge, int n, const Port& port, const Lines& lines, 
 }
 
 // Element i of column c gets exp(-2 pi i c i / length), as a product of two roots.
-inline void apply_twiddles(const int* columns, int length, int count, Points* data, const int* slots) {
+inline void apply_twiddles(const int* columns, int length, int count, Points* data,
+                           const int* slots) {
   constexpr int run = 8;
   Phase<Vec<uint32_t>> phase;
   for (int l = 0; l < width; l++) {

@@ -25,9 +25,9 @@ struct CpuCore {
   bool packed, pruned;
   int stage_count;
   CpuStage stages[8];
-  int slots;                              // in a buffer
-  const int *first_slots, *last_slots;    // of the stages' inputs and outputs
-  const int *in_slots, *out_slots;        // of the points, and of one more
+  int slots;                            // in a buffer
+  const int *first_slots, *last_slots;  // of the stages' inputs and outputs
+  const int *in_slots, *out_slots;      // of the points, and of one more
   const float *pair_roots, *chirp, *filter;
 };
 
@@ -37,7 +37,7 @@ struct CpuPass {
   int n, inner, outer, bundle;
   Twiddle twiddle;
   int twiddle_length;
-  bool alone, framed, chirped;
+  bool alone, chirped;
   float scale, edge, power;
   const float* weights;
   const Dim* dims;

@@ -14,30 +14,28 @@ struct Lines {
   int64_t offsets[width];  // of sample 0
   int positions[width];    // of element 0
   int shifts[width];       // from a position to its sample
-  bool mirrors[width];     // whether the line's mirror image is written
+  int columns[width];      // the inner index
 
   // These follow from the above.
   int64_t starts[width];  // of element 0
   int least_position, most_position, least_sample, most_sample;
-  bool adjacent;    // the lines' elements are neighbours in memory
-  bool ascending;   // each line's position is one past the last one's
-  bool all_mirror;
+  bool adjacent;  // the lines' elements are neighbours in memory
+
+  // Whether each line's position is one past the last one's. Positions rise evenly in any case.
+  bool ascending() const { return most_position - least_position == count - 1; }
+  bool level() const { return most_position == least_position; }
 
   void summarize(int64_t stride) {
-    least_position = most_position = positions[0];
-    least_sample = most_sample = positions[0] + shifts[0];
-    adjacent = ascending = all_mirror = true;
+    least_position = positions[0], most_position = positions[width - 1];
+    int low = INT32_MAX, high = INT32_MIN;
+    int64_t apart = 0;
     for (int l = 0; l < width; l++) {
       int sample = positions[l] + shifts[l];
       starts[l] = offsets[l] + sample * stride;
-      least_position = least(least_position, positions[l]);
-      least_sample = least(least_sample, sample);
-      most_position = -least(-most_position, -positions[l]);
-      most_sample = -least(-most_sample, -sample);
-      adjacent &= l >= count || starts[l] == starts[0] + l;
-      ascending &= l >= count || positions[l] == positions[0] + l;
-      all_mirror &= mirrors[l];
+      low = least(low, sample), high = sample > high ? sample : high;
     }
+    for (int l = 0; l < width; l++) apart |= starts[l] - starts[0] - least(l, count - 1);
+    least_sample = low, most_sample = high, adjacent = apart == 0;
   }
 };
 
@@ -67,13 +65,15 @@ inline Ahead ahead_of(const Port& port, const Lines& lines, int count, const voi
   int64_t size = info(port.end.element).bytes, stride = port.end.samples.stride;
   const char* start = static_cast<const char*>(data) + lines.starts[0] * size;
   int slack = uintptr_t(start) % 64;
-  if (port.period > 0 || port.limited) count = least(count, int((port.limit - lines.least_position) / port.step + 1));
+  if (port.period > 0 || port.limited)
+    count = least(count, int((port.limit - lines.least_position) / port.step + 1));
   if (!goes_by_rows(port, lines))
-    return {start, port.step * stride * size, lines.adjacent ? count : 0, int(lines.count * size) + slack};
+    return {start, port.step * stride * size, lines.adjacent ? count : 0,
+            lines.count * size + slack};
   if (stride != 1) return {};
   int64_t pitch = (lines.starts[1] - lines.starts[0]) * size;
   int bytes = least(count * (port.end.layout == split_real ? 2 : 1), port.end.samples.count) * size;
-  if (pitch >= 0 && pitch <= bytes) return {start, 0, 1, int(pitch * (lines.count - 1)) + bytes};
+  if (pitch >= 0 && pitch <= bytes) return {start, 0, 1, pitch * (lines.count - 1) + bytes};
   return {start, pitch, lines.count, bytes + slack};
 }
 

@@ -2,7 +2,6 @@
 
 #include <numeric>
 
-#include "/opt/w/knob.h"
 #include "runtime/arithmetic.h"
 #include "runtime/cache.h"
 
@@ -11,23 +10,24 @@ namespace mk::fft {
 // Costs are in vector instructions, as if each vector had one line.
 void Cpu::schedule(Core& core, const Situation& situation) const {
   // A butterfly's values should about fit the registers.
-  int most = knob("MOST", selected_isa() == Isa::avx512 ? 16 : 8);
+  int most = selected_isa() == Isa::avx512 ? 16 : 8;
   int transforms = core.algorithm == stockham ? 1 : 2;
   double work = INFINITY;
   for (const std::vector<int>& radices : radix_choices(core.size, most)) {
     double sum = 0;
     for (size_t s = 0; s < radices.size(); s++) {
       double share = s > 0 && core.pruned() ? (radices[0] / 2 + 1.0) / radices[0] : 1;
-      sum += share * (butterfly_cost(radices[s]) + (s > 0 ? 12 : 8) + 16.0 / radices[s] + (radices[s] > 12 ? 3 : 0));
+      sum += share * (butterfly_cost(radices[s]) + (s > 0 ? 12 : 8) + 16.0 / radices[s] +
+                      std::max(radices[s] - 8, 0) * 1.4);
     }
     if (sum < work) work = sum, core.radices = radices;
   }
   // Buffers that outgrow a cache are fetched from the next.
   int points = core.size * (core.algorithm == convolution ? 3 : transforms);
-  double misses = points <= 256 ? 0 : points <= 2048 ? knob("L2", 8) : points <= 4096 ? knob("L2B", 24) : knob("L3", 70);
+  double misses = points <= 256 ? 0 : points <= 2048 ? 8 : points <= 4096 ? 14 : 40;
   double moves = (situation.in_across ? 10 : 24) + (situation.out_across ? 10 : 24);
   core.cost = core.size * transforms * (work + misses + 8 * (transforms - 1)) +
-              core.points() * (moves + (core.kind != complex_to_complex ? 12 : 0)) + 800;
+              core.points() * (moves + (core.kind != complex_to_complex ? 12 : 0)) + 1500;
 }
 
 int64_t Cpu::charged(int64_t count) const {
@@ -36,15 +36,16 @@ int64_t Cpu::charged(int64_t count) const {
 
 // The twiddles, and memory if a core's own cache cannot hold it.
 double Cpu::scratch_cost(int64_t points) const {
-  return points <= 1 << 16 ? 20 : points <= 1 << 20 ? knob("S3", 50) : knob("S4", 100);
+  return points <= 1 << 16 ? 30 : points <= 1 << 20 ? 55 : 100;
 }
 
 std::shared_ptr<const CpuPlan> CpuPlan::of(const Job& job) {
   static auto* plans = new Cache<CpuPlan>(256, 256 << 20);
   std::string key;
   // Larger batches fill their vectors, near enough.
-  append(key, selected_isa(), job.purpose, job.kind, job.n, job.in.layout, job.in_across(), job.out_across(),
-         job.out.dense, job.batch[0].extent >= 8, job.bank.bins > 0, job.fixed_lengths, batch_class(job));
+  append(key, selected_isa(), job.purpose, job.kind, job.n, job.in.layout, job.in_across(),
+         job.out_across(), job.out.dense, job.batch[0].extent >= 8, job.bank.bins > 0,
+         job.fixed_lengths, batch_class(job));
   return plans->get(key, [&] { return CpuPlan(job); }, &CpuPlan::bytes);
 }
 
@@ -61,8 +62,8 @@ size_t CpuPlan::bytes() const {
 }
 
 CpuCore CpuPlan::prepare(const Core& core) {
-  CpuCore c = {core.kind, core.algorithm, core.length, core.points(), core.outputs(), core.size,
-               core.packed, core.pruned(), int(core.radices.size())};
+  CpuCore c = {core.kind, core.algorithm, core.length,   core.points(),           core.outputs(),
+               core.size, core.packed,    core.pruned(), int(core.radices.size())};
   CoreTable constants(core);
   int roots[std::size(c.stages)], span = 1, stride = 1;
   for (int s = 0; s < c.stage_count; s++) {

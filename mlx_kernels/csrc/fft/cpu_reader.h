@@ -39,7 +39,8 @@ struct Reader {
     if (Parts == 1 || stride == 1) {
       read_run(from + Parts * begin * stride, stride, Parts * (end - begin), row + Parts * begin);
     } else {
-      for (int i = begin; i < end; i++) memcpy(row + Parts * i, from + Parts * i * stride, Parts * sizeof(Stored));
+      for (int i = begin; i < end; i++)
+        memcpy(row + Parts * i, from + Parts * i * stride, Parts * sizeof(Stored));
     }
     if (port.end.padding == pad_zeros) {
       memset(row, 0, Parts * begin * sizeof(float));
@@ -53,8 +54,10 @@ struct Reader {
 
   void read_rows(float* rows) const {
     int length = count;
-    if (port.end.padding == pad_zeros) length = least(length, samples().count - lines.least_sample - beyond);
-    int floats = length > 0 ? Parts * length : 0, pitch = (floats + width - 1) / width * width | width;
+    if (port.end.padding == pad_zeros)
+      length = least(length, samples().count - lines.least_sample - beyond);
+    int floats = length > 0 ? Parts * length : 0,
+        pitch = (floats + width - 1) / width * width | width;
     const float* from[width];
     for (int l = 0; l < width && floats > 0; l++)
       from[l] = l < lines.count ? row_of(l, length, rows + l * pitch) : from[l - 1];
@@ -63,7 +66,8 @@ struct Reader {
     auto move = [&](int first, int part) __attribute__((always_inline)) {
       Floats square[width];
       MK_UNROLL
-      for (int l = 0; l < width; l++) square[l] = part == width ? load(from[l] + first) : load_part(from[l] + first, part);
+      for (int l = 0; l < width; l++)
+        square[l] = part == width ? load(from[l] + first) : load_part(from[l] + first, part);
       transpose(square);
       MK_UNROLL
       for (int i = 0; i < width; i++) {
@@ -82,7 +86,9 @@ struct Reader {
     } else {
       int floats = 2 * lines.count;
       Floats low = floats >= width ? load(from) : load_part(from, floats);
-      Floats high = floats == 2 * width ? load(from + width) : load_part(from + width, floats > width ? floats - width : 0);
+      Floats high = floats == 2 * width
+                        ? load(from + width)
+                        : load_part(from + width, floats > width ? floats - width : 0);
       return {alternate<0>(low, high), alternate<1>(low, high)};
     }
   }
@@ -112,18 +118,37 @@ struct Reader {
   void read_elements() const {
     const Cells to = cells;
     int64_t stride = samples().stride;
-    int limit = port.limited || port.period > 0 ? port.limit : INT32_MAX, available = samples().count;
+    int limit = port.limited || port.period > 0 ? port.limit : INT32_MAX,
+        available = samples().count;
     bool zeros = port.end.padding == pad_zeros && port.period == 0;
-    bool level = lines.least_position == lines.most_position;
-    bool reversible = port.period > 0 && lines.adjacent && (level || (lines.ascending && lines.count == width && stride == 1));
+    bool level = lines.level();
+    bool reversible = port.period > 0 && lines.adjacent &&
+                      (level || (lines.ascending() && lines.count == width && stride == 1));
     float sign = port.end.conjugates ? -1 : 1;
-    for (int i = 0, step = 0; i < count; i++, step += port.step) {
+    int i = 0;
+    if (lines.adjacent && lines.count == width && lines.least_sample + beyond >= 0) {
+      int room = least(available - lines.most_sample - beyond, limit - lines.most_position);
+      const Stored* from = data + Parts * (lines.starts[0] + beyond * stride);
+      int64_t pitch = Parts * port.step * stride;
+      for (int inside = least<int64_t>(count, ceil_div(room, port.step)); i < inside;
+           i++, from += pitch) {
+        if constexpr (Parts == 1) {
+          to[i] = load(from);
+        } else {
+          Floats low = load(from), high = load(from + width);
+          to.data[to.slots[i]] = {alternate<0>(low, high), alternate<1>(low, high) * sign};
+        }
+      }
+    }
+    for (int step = i * port.step; i < count; i++, step += port.step) {
       int low = lines.least_sample + beyond + step, high = lines.most_sample + beyond + step;
       Points x;
       if (low >= 0 && high < available && lines.most_position + step < limit) {
         int64_t offset = (beyond + step) * stride;
-        x = lines.adjacent ? load_adjacent(data + Parts * (lines.starts[0] + offset)) : gather(offset);
-      } else if ((port.limited && lines.least_position + step >= limit) || (zeros && (low >= available || high < 0))) {
+        x = lines.adjacent ? load_adjacent(data + Parts * (lines.starts[0] + offset))
+                           : gather(offset);
+      } else if ((port.limited && lines.least_position + step >= limit) ||
+                 (zeros && (low >= available || high < 0))) {
         x = Points{};
       } else if (reversible && low >= limit && n - low < available) {
         x = conjugate(load_adjacent(data + Parts * (lines.offsets[0] + (n - high) * stride)));
@@ -141,9 +166,11 @@ struct Reader {
 inline void read_lines(const Port& port, const Lines& lines, const void* data, int n, int count,
                        int beyond, Cells cells, float* rows) {
   if (port.end.element == Element::c64)
-    return Reader<float, 2>{port, lines, static_cast<const float*>(data), n, count, beyond, cells}.read(rows);
+    return Reader<float, 2>{port, lines, static_cast<const float*>(data), n, count, beyond, cells}
+        .read(rows);
   with_float_type<float>(port.end.element, [&]<typename Stored>(Stored*) {
-    Reader<Stored, 1>{port, lines, static_cast<const Stored*>(data), n, count, beyond, cells}.read(rows);
+    Reader<Stored, 1>{port, lines, static_cast<const Stored*>(data), n, count, beyond, cells}.read(
+        rows);
   });
 }
 

@@ -8,16 +8,20 @@ namespace mk::MK_ISA {
 
 namespace {
 
+constexpr int per_tile = tile_lines / width;
+
 // A vector's worth of a tile.
 struct Slice {
   Lines in, out, filter;
-  int columns[width];
 };
 
 class PassWorker {
  public:
   PassWorker(const CpuPass& pass, const CpuArrays& arrays, const CpuRun& run, void* work)
-      : pass_(pass), core_(pass.core), arrays_(arrays), run_(run),
+      : pass_(pass),
+        core_(pass.core),
+        arrays_(arrays),
+        run_(run),
         in_(pass.in.is_scratch ? arrays.scratch : arrays.in),
         out_(pass.out.is_scratch ? arrays.scratch : arrays.out),
         in_count_(core_.kind == to_real ? core_.length / 2 + 1 : core_.length),
@@ -32,13 +36,12 @@ class PassWorker {
       Slice &slice = slices[(index - first) % 2], &next = slices[(index - first + 1) % 2];
       next.in.count = 0;
       if (index + 1 < end) locate(index + 1, next);
-      if (slice.in.count > 0) transform(slice, next);
+      if (slice.in.count > 0) transform(slice, prefetches(slice, next));
     }
   }
 
  private:
   void locate(int64_t index, Slice& slice) const {
-    constexpr int per_tile = tile_lines / width;
     int64_t tile = index / per_tile;
     int skipped = index % per_tile * width, inner = 0, outer = 0;
     bool over_batch = pass_.alone || pass_.bundle > 1;
@@ -48,48 +51,77 @@ class PassWorker {
       outer = tile / per_outer;
       inner = over_batch ? tile % per_outer : tile % per_outer * tile_lines + skipped;
     }
-    int count = least<int64_t>(width, over_batch ? run.end - run.first - skipped : pass_.inner - inner);
+    int count =
+        least<int64_t>(width, over_batch ? run.end - run.first - skipped : pass_.inner - inner);
     slice.in.count = slice.out.count = slice.filter.count = count;
     if (count <= 0) return;
 
-    Dim at = {};
-    int64_t batch = run.first + (over_batch ? skipped : 0), frame = 0;
+    // Lines follow each other evenly, until they pass the end of the innermost batch dimension.
+    const Dim& row = pass_.dims[0];
+    int64_t first = run.first + (over_batch ? skipped : 0), column = first % row.extent;
+    int64_t frames[width], steps[width], in[width], out[width], filter[width];
     for (int l = 0; l < width; l++) {
-      bool moves = l > 0 && l < count;
-      if (moves && !over_batch) inner++;
-      if (moves && over_batch) batch++, frame++;
-      if (l == 0 || frame == pass_.dims[0].extent) {
-        at = {}, frame = batch % pass_.dims[0].extent;
-        int64_t rest = batch / pass_.dims[0].extent;
-        for (int d = 1; d < pass_.rank; rest /= pass_.dims[d++].extent) {
-          int64_t coordinate = rest % pass_.dims[d].extent;
-          at.in_stride += coordinate * pass_.dims[d].in_stride;
-          at.out_stride += coordinate * pass_.dims[d].out_stride;
-          at.filter_stride += coordinate * pass_.dims[d].filter_stride;
-        }
-      }
-      auto place = [&](const Port& port, Lines& lines, int64_t Dim::* stride) {
-        const Samples& samples = port.end.samples;
-        lines.offsets[l] = port.is_scratch ? batch - run.first
-                           : port.end.dense ? (batch - run.origin) * samples.count
-                                            : samples.offset + at.*stride + frame * (pass_.dims[0].*stride);
-        lines.positions[l] = inner * port.inner_step + outer * port.outer_step;
-        lines.shifts[l] = pass_.framed ? samples.shift + frame * samples.hop : 0;
-        lines.mirrors[l] = stands_for_mirror(inner, port.period);
-      };
-      place(pass_.in, slice.in, &Dim::in_stride);
-      place(pass_.out, slice.out, &Dim::out_stride);
-      slice.columns[l] = inner;
-      if (core_.algorithm != convolution) continue;
-      slice.filter.offsets[l] = at.filter_stride + frame * pass_.dims[0].filter_stride + slice.in.positions[l];
-      slice.filter.positions[l] = slice.filter.shifts[l] = slice.filter.mirrors[l] = 0;
+      steps[l] = over_batch ? least(l, count - 1) : 0;
+      slice.in.columns[l] = slice.out.columns[l] = inner + (over_batch ? 0 : least(l, count - 1));
     }
-    slice.in.summarize(pass_.in.end.samples.stride);
-    slice.out.summarize(pass_.out.end.samples.stride);
-    if (core_.algorithm == convolution) slice.filter.summarize(1);
+    for (int begin = 0, end; begin < width; begin = end, column = 0) {
+      end = steps[width - 1] - steps[begin] < row.extent - column ? width
+                                                                  : begin + row.extent - column;
+      Dim at = {};
+      for (int64_t d = 1, rest = pass_.rank > 1 ? (first + steps[begin]) / row.extent : 0;
+           d < pass_.rank; rest /= pass_.dims[d++].extent) {
+        int64_t coordinate = rest % pass_.dims[d].extent;
+        at.in_stride += coordinate * pass_.dims[d].in_stride;
+        at.out_stride += coordinate * pass_.dims[d].out_stride;
+        at.frame_step += coordinate * pass_.dims[d].frame_step;
+        at.filter_stride += coordinate * pass_.dims[d].filter_stride;
+      }
+      for (int l = begin; l < end; l++) {
+        int64_t coordinate = column + steps[l] - steps[begin];
+        frames[l] = at.frame_step + coordinate * row.frame_step;
+        in[l] = at.in_stride + coordinate * row.in_stride;
+        out[l] = at.out_stride + coordinate * row.out_stride;
+        filter[l] = at.filter_stride + coordinate * row.filter_stride;
+      }
+    }
+    auto place = [&](const Port port, Lines& lines, const int64_t* in_array) {
+      const Samples& samples = port.end.samples;
+      int64_t pitch = port.is_scratch ? 1 : samples.count,
+              origin = port.is_scratch ? run.first : run.origin;
+      bool numbered = port.is_scratch || port.end.dense;
+      for (int l = 0; l < width; l++) {
+        lines.offsets[l] =
+            numbered ? (first + steps[l] - origin) * pitch : samples.offset + in_array[l];
+        lines.positions[l] = lines.columns[l] * port.inner_step + outer * port.outer_step;
+        lines.shifts[l] = samples.shift + int(frames[l]) * samples.hop;
+      }
+      lines.summarize(samples.stride);
+    };
+    place(pass_.in, slice.in, in);
+    place(pass_.out, slice.out, out);
+    if (core_.algorithm != convolution) return;
+    for (int l = 0; l < width; l++) {
+      slice.filter.offsets[l] = filter[l] + slice.in.positions[l];
+      slice.filter.positions[l] = slice.filter.shifts[l] = 0;
+    }
+    slice.filter.summarize(1);
   }
 
-  void transform(const Slice& slice, const Slice& next) {
+  Prefetches prefetches(const Slice& slice, const Slice& next) const {
+    Prefetches ahead = {};
+    if (next.in.count > 0) ahead.in = ahead_of(pass_.in, next.in, in_count_, in_);
+    if (pass_.bank.bins == 0 && in_ != out_)
+      ahead.out = ahead_of(pass_.out, slice.out, out_count_, out_);
+    int64_t lines = -least(-int64_t(ahead.in.runs) * ahead.in.lines,
+                           -int64_t(ahead.out.runs) * ahead.out.lines);
+    ahead.rate = ceil_div(256 * lines, core_.size * core_.stage_count *
+                                               (core_.algorithm == stockham ? 1 : 2) *
+                                               (core_.pruned ? 2 : 3) / 3 +
+                                           1);
+    return ahead;
+  }
+
+  void transform(const Slice& slice, Prefetches ahead) {
     read(slice);
     const float* common = nullptr;
     Points* filters = buffers_ + 2 * core_.slots;
@@ -99,21 +131,18 @@ class PassWorker {
       for (int l = 1; l < lines.count; l++) same &= lines.offsets[l] == lines.offsets[0];
       Port port = {{Element::c64, {0, 1, core_.size}}, false, 1, 0, 0, core_.size};
       if (same) common = arrays_.filter + 2 * lines.offsets[0];
-      if (!same) read_lines(port, lines, arrays_.filter, 0, core_.size, 0, {filters, core_.last_slots, -1}, rows_);
+      if (!same)
+        read_lines(port, lines, arrays_.filter, 0, core_.size, 0, {filters, core_.last_slots, -1},
+                   rows_);
     }
-    Prefetches ahead = {};
-    if (next.in.count > 0) ahead.in = ahead_of(pass_.in, next.in, in_count_, in_);
-    if (pass_.bank.bins == 0 && in_ != out_) ahead.out = ahead_of(pass_.out, slice.out, out_count_, out_);
-    auto lines_of = [](const Ahead& a) { return int64_t(a.runs) * (a.bytes + 63) / 64; };
-    int points = core_.size * core_.stage_count * (core_.algorithm == stockham ? 1 : 2);
-    ahead.eighths = ceil_div(-8 * least(-lines_of(ahead.in), -lines_of(ahead.out)), points);
     write(slice, run_core(core_, buffers_, buffers_ + core_.slots, common, filters, ahead));
   }
 
   void read(const Slice& slice) {
     const Port& port = pass_.in;
     const int* slots = core_.in_slots;
-    bool complex = port.end.element == Element::c64, paired = core_.kind == from_real && core_.packed;
+    bool complex = port.end.element == Element::c64,
+         paired = core_.kind == from_real && core_.packed;
     Cells cells = {buffers_, slots, complex || paired ? -1 : 0};
     read_lines(port, slice.in, in_, pass_.n, in_count_, 0, cells, rows_);
     if (port.end.layout == split_real) {
@@ -121,18 +150,25 @@ class PassWorker {
     } else if (cells.part == 0) {
       for (int i = 0; i < in_count_; i++) buffers_[slots[i]].im = Floats{};
     }
-    if (port.end.layout == hermitian) apply_edge(pass_.edge, pass_.n, port, slice.in, in_count_, buffers_, slots);
-    if (arrays_.window && !port.is_scratch) apply_window(arrays_.window, port, slice.in, in_count_, cells, 1 + complex);
-    if (port.weighted) apply_weights(pass_.weights, false, port, slice.in, in_count_, buffers_, slots);
-    if (pass_.twiddle == twiddle_in) apply_twiddles(slice.columns, pass_.twiddle_length, in_count_, buffers_, slots);
+    if (port.end.layout == hermitian)
+      apply_edge(pass_.edge, pass_.n, port, slice.in, in_count_, buffers_, slots);
+    if (arrays_.window && !port.is_scratch)
+      apply_window(arrays_.window, port, slice.in, in_count_, cells, 1 + complex);
+    if (port.weighted)
+      apply_weights(pass_.weights, false, port, slice.in, in_count_, buffers_, slots);
+    if (pass_.twiddle == twiddle_in)
+      apply_twiddles(slice.in.columns, pass_.twiddle_length, in_count_, buffers_, slots);
   }
 
   void write(const Slice& slice, Points* data) {
     const Port& port = pass_.out;
     const int* slots = core_.out_slots;
-    if (pass_.twiddle == twiddle_out) apply_twiddles(slice.columns, pass_.twiddle_length, out_count_, data, slots);
-    if (port.weighted) apply_weights(pass_.weights, pass_.chirped, port, slice.out, out_count_, data, slots);
-    if (port.end.layout == hermitian) apply_edge(pass_.edge, pass_.n, port, slice.out, out_count_, data, slots);
+    if (pass_.twiddle == twiddle_out)
+      apply_twiddles(slice.in.columns, pass_.twiddle_length, out_count_, data, slots);
+    if (port.weighted)
+      apply_weights(pass_.weights, pass_.chirped, port, slice.out, out_count_, data, slots);
+    if (port.end.layout == hermitian)
+      apply_edge(pass_.edge, pass_.n, port, slice.out, out_count_, data, slots);
     float scale = pass_.scale;
     if (pass_.power != 0 && !port.is_scratch) {
       apply_power(pass_.power, scale, out_count_, data, slots);
@@ -140,9 +176,11 @@ class PassWorker {
     }
     if (pass_.bank.bins > 0) return write_bank(slice.out, data);
     bool both = port.end.element == Element::c64 || (core_.kind == to_real && core_.packed);
-    write_lines(port, slice.out, out_, pass_.n, out_count_, 0, {data, slots, both ? -1 : 0}, scale, rows_);
+    write_lines(port, slice.out, out_, pass_.n, out_count_, 0, {data, slots, both ? -1 : 0}, scale,
+                rows_);
     if (port.end.layout == split_real)
-      write_lines(port, slice.out, out_, pass_.n, out_count_, pass_.n, {data, slots, 1}, scale, rows_);
+      write_lines(port, slice.out, out_, pass_.n, out_count_, pass_.n, {data, slots, 1}, scale,
+                  rows_);
   }
 
   void write_bank(const Lines& lines, const Points* powers) const {
@@ -171,7 +209,7 @@ class PassWorker {
 
 void run(const CpuPass& pass, const CpuArrays& arrays, const CpuRun& run, int64_t first_tile,
          int64_t end_tile, void* work) {
-  PassWorker(pass, arrays, run, work).run(first_tile * (tile_lines / width), end_tile * (tile_lines / width));
+  PassWorker(pass, arrays, run, work).run(first_tile * per_tile, end_tile * per_tile);
 }
 
 }  // namespace

@@ -17,22 +17,30 @@ MK_INLINE Complex<float> constant_at(const float* table, int64_t index) {
 
 // Memory is idle during the butterflies, so each asks for a few cache lines of some runs of bytes.
 struct Ahead {
-  const char* run = nullptr;
+  const char* at = nullptr;
   int64_t stride = 0;
-  int runs = 0, bytes = 0, done = 0;
+  int runs = 0, lines = 0, left = lines;
 
-  template <int Write>
-  MK_INLINE void fetch(int lines) {
-    for (; lines > 0 && runs > 0; lines--) {
-      __builtin_prefetch(run + done, Write, 2);
-      if ((done += 64) >= bytes) done = 0, run += stride, runs--;
+  Ahead() = default;
+  Ahead(const void* start, int64_t stride, int runs, int64_t bytes)
+      : at(static_cast<const char*>(start)),
+        stride(stride),
+        runs(bytes > 0 ? runs : 0),
+        lines(ceil_div(bytes, 64)) {}
+
+  MK_INLINE void fetch(int count) {
+    for (; count > 0 && runs > 0; count--) {
+      __builtin_prefetch(at, 0, 2);
+      at += 64;
+      if (--left == 0) at += stride - 64 * lines, left = lines, runs--;
     }
   }
 };
 
 struct Prefetches {
   Ahead in, out;
-  int eighths;  // of a line of each, for each point of a butterfly
+  int rate;  // lines of each, for 256 points of butterflies
+  int owed;
 };
 
 // Butterflies whose values are `stride` apart. The first stage's lie `pitch` apart, and those of
@@ -49,11 +57,12 @@ template <int R>
 void sweep(const Sweep& given, Prefetches& shared) {
   const Sweep s = given;
   Prefetches ahead = shared;
-  int lines = (R * ahead.eighths + 7) / 8;
   for (int k = 0, turn = 0; k < s.count; k++, turn = turn + 1 == s.period ? 0 : turn + 1) {
     if (turn >= s.kept) continue;
-    ahead.in.fetch<0>(lines);
-    ahead.out.fetch<1>(lines);
+    ahead.owed += R * ahead.rate;
+    ahead.in.fetch(ahead.owed >> 8);
+    ahead.out.fetch(ahead.owed >> 8);
+    ahead.owed &= 255;
     Points* at = s.data + (s.roots ? s.slots[k] : k * s.pitch);
     auto run = [&](auto twiddles) __attribute__((always_inline)) {
       Points x[R];
@@ -72,7 +81,7 @@ void sweep(const Sweep& given, Prefetches& shared) {
         at[r * s.stride] = at[r * s.stride] * constant_at(s.roots, (r - 1) * s.count + k);
       run(std::false_type());
     } else {
-      s.roots && k > 0 ? run(std::true_type()) : run(std::false_type());
+      s.roots&& k > 0 ? run(std::true_type()) : run(std::false_type());
     }
   }
   shared = ahead;
@@ -93,10 +102,13 @@ inline void run_stages(const CpuCore& core, int last, Points* data, Prefetches& 
     sweep_radix(first.radix, leaves, ahead);
     if (last == 0) return;
   } else {
-    for (int r = 0; r < stage.radix; r++) run_stages(core, last - 1, data + r * stage.stride, ahead);
+    for (int r = 0; r < stage.radix; r++)
+      run_stages(core, last - 1, data + r * stage.stride, ahead);
   }
   int kept = core.pruned ? first.radix / 2 + 1 : first.radix;
-  sweep_radix(stage.radix, {data, stage.span, stage.stride, 0, core.last_slots, stage.roots, kept, first.radix}, ahead);
+  sweep_radix(stage.radix,
+              {data, stage.span, stage.stride, 0, core.last_slots, stage.roots, kept, first.radix},
+              ahead);
 }
 
 }  // namespace mk::MK_ISA

@@ -21,6 +21,8 @@ struct Writer {
  private:
   const Samples& samples() const { return port.end.samples; }
 
+  bool mirrors(int lane) const { return stands_for_mirror(lines.columns[lane], port.period); }
+
   void write_rows(float* rows) const {
     int begin = samples().first - lines.most_position - beyond;
     int end = least(count, samples().count - lines.least_sample - beyond);
@@ -28,22 +30,29 @@ struct Writer {
     if (begin >= end) return;
     int floats = Parts * (end - begin), pitch = (floats + width - 1) / width * width | width;
     int64_t stride = samples().stride;
-    auto target = [&](int l) { return data + Parts * (lines.starts[l] + (beyond + begin) * stride); };
-    auto kept = [&](int l) { return least(end, samples().count - lines.positions[l] - lines.shifts[l] - beyond) - begin; };
+    auto target = [&](int l) {
+      return data + Parts * (lines.starts[l] + (beyond + begin) * stride);
+    };
+    auto kept = [&](int l) {
+      return least(end, samples().count - lines.positions[l] - lines.shifts[l] - beyond) - begin;
+    };
     float* to[width];
     for (int l = 0; l < width; l++)
-      to[l] = l < lines.count && stride == 1 && kept(l) == end - begin ? target(l) : rows + l * pitch;
+      to[l] =
+          l < lines.count && stride == 1 && kept(l) == end - begin ? target(l) : rows + l * pitch;
 
     const Cells from = cells;
     const float factors[2] = {scales[0], scales[1]};
     auto move = [&](int first, int part) __attribute__((always_inline)) {
       Floats square[width];
       MK_UNROLL
-      for (int i = 0; i < width; i++) square[i] = from[Parts * begin + first + least(i, part - 1)] * factors[i % 2];
+      for (int i = 0; i < width; i++)
+        square[i] = from[Parts * begin + first + least(i, part - 1)] * factors[i % 2];
       transpose(square);
       MK_UNROLL
       for (int l = 0; l < width; l++)
-        part == width ? store(to[l] + first, square[l]) : store_part(to[l] + first, square[l], part);
+        part == width ? store(to[l] + first, square[l])
+                      : store_part(to[l] + first, square[l], part);
     };
     int first = 0;
     for (; first + width <= floats; first += width) move(first, width);
@@ -56,15 +65,15 @@ struct Writer {
     }
   }
 
-  MK_INLINE void store_adjacent(float* to, Points x) const {
+  static MK_INLINE void store_adjacent(float* to, Points x, int count) {
     if constexpr (Parts == 1) {
-      lines.count == width ? store(to, x.re) : store_part(to, x.re, lines.count);
-    } else if (lines.count == width) {
+      count == width ? store(to, x.re) : store_part(to, x.re, count);
+    } else if (count == width) {
       store(to, interleave<0>(x.re, x.im));
       store(to + width, interleave<1>(x.re, x.im));
-    } else {
-      store_part(to, interleave<0>(x.re, x.im), least(2 * lines.count, width));
-      if (2 * lines.count > width) store_part(to + width, interleave<1>(x.re, x.im), 2 * lines.count - width);
+    } else if (count > 0) {
+      store_part(to, interleave<0>(x.re, x.im), least(2 * count, width));
+      if (2 * count > width) store_part(to + width, interleave<1>(x.re, x.im), 2 * count - width);
     }
   }
 
@@ -72,7 +81,7 @@ struct Writer {
     for (int l = 0; l < lines.count; l++) {
       int at = lines.positions[l] + step;
       bool mirrored = port.period > 0 && 2 * at > n;
-      if ((port.limited && at >= port.limit) || (mirrored && !lines.mirrors[l])) continue;
+      if ((port.limited && at >= port.limit) || (mirrored && !mirrors(l))) continue;
       at = mirrored ? n - at : at + beyond;
       if (at < samples().first || lines.shifts[l] + at >= samples().count) continue;
       float* to = data + Parts * (lines.offsets[l] + (lines.shifts[l] + at) * samples().stride);
@@ -82,35 +91,55 @@ struct Writer {
   }
 
   // The mirror images of lines first to end, whose positions ascend, as one run.
-  void store_mirrored(int first, int end, int step, Points x) const {
-    float floats[2 * width];
-    Floats re = reversed(x.re), im = -reversed(x.im);
-    store(floats, interleave<0>(re, im));
-    store(floats + width, interleave<1>(re, im));
-    float* to = data + 2 * (lines.offsets[0] + n - (lines.positions[0] + step + end - 1));
-    if (end - first == width) return void(memcpy(to, floats, sizeof(floats)));
-    write_run(floats + 2 * (width - end), 2 * (end - first), to);
+  MK_INLINE void store_mirrored(int first, int end, int step, Points x) const {
+    auto sources = (end - 1 - lane_numbers<Vec<int32_t>>()) & (width - 1);
+    store_adjacent(data + 2 * (lines.offsets[0] + n - (lines.positions[0] + step + end - 1)),
+                   {permute(x.re, sources), -permute(x.im, sources)}, end - first);
   }
 
   void write_elements() const {
     const Cells from = cells;
     int64_t stride = samples().stride;
-    int limit = port.limited || port.period > 0 ? port.limit : INT32_MAX, available = samples().count;
-    bool level = lines.least_position == lines.most_position;
-    bool reversible = Parts == 2 && port.period > 0 && lines.adjacent && (level || (lines.ascending && stride == 1));
-    for (int i = 0, step = 0; i < count; i++, step += port.step) {
+    int limit = port.limited || port.period > 0 ? port.limit : INT32_MAX,
+        available = samples().count;
+    bool level = lines.level();
+    bool reversible = Parts == 2 && port.period > 0 && lines.adjacent &&
+                      (level || (lines.ascending() && stride == 1));
+    int i = 0;
+    if (lines.adjacent && lines.count == width &&
+        lines.least_position + beyond >= samples().first) {
+      int room = least(available - lines.most_sample - beyond, limit - lines.most_position);
+      float* to = data + Parts * (lines.starts[0] + beyond * stride);
+      int64_t pitch = Parts * port.step * stride;
+      float even = scales[0], odd = scales[1];
+      for (int inside = least<int64_t>(count, ceil_div(room, port.step)); i < inside;
+           i++, to += pitch) {
+        if constexpr (Parts == 1) {
+          store(to, from[i] * even);
+        } else {
+          Points x = from.data[from.slots[i]];
+          store(to, interleave<0>(x.re * even, x.im * odd));
+          store(to + width, interleave<1>(x.re * even, x.im * odd));
+        }
+      }
+    }
+    for (int step = i * port.step; i < count; i++, step += port.step) {
       Points x = {from[Parts * i] * scales[0], from[Parts * i + Parts - 1] * scales[1]};
       int low = lines.least_position + step, high = lines.most_position + step;
-      if (low + beyond >= samples().first && lines.most_sample + beyond + step < available && high < limit) {
+      if (low + beyond >= samples().first && lines.most_sample + beyond + step < available &&
+          high < limit) {
         int64_t offset = (beyond + step) * stride;
-        if (lines.adjacent) store_adjacent(data + Parts * (lines.starts[0] + offset), x);
+        if (lines.adjacent)
+          store_adjacent(data + Parts * (lines.starts[0] + offset), x, lines.count);
         for (int l = 0; !lines.adjacent && l < lines.count; l++) {
           data[Parts * (lines.starts[l] + offset) + Parts - 1] = x.im[l];
           data[Parts * (lines.starts[l] + offset)] = x.re[l];
         }
       } else if (reversible && low >= limit && n - low < available) {
-        if (!level) store_mirrored(!lines.mirrors[0], lines.count - !lines.mirrors[lines.count - 1], step, x);
-        if (level && lines.all_mirror) store_adjacent(data + 2 * (lines.offsets[0] + (n - low) * stride), conjugate(x));
+        if (!level) store_mirrored(!mirrors(0), lines.count - !mirrors(lines.count - 1), step, x);
+        if (level && mirrors(0))
+          store_adjacent(data + 2 * (lines.offsets[0] + (n - low) * stride), conjugate(x),
+                         lines.count);
       } else if (!(port.limited && low >= limit) && high + beyond >= samples().first &&
                  (port.period > 0 || lines.least_sample + beyond + step < available)) {
         scatter_checked(step, x);

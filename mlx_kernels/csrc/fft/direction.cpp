@@ -9,7 +9,11 @@ void Direction::describe(std::string& key) const {
 }
 
 Job Direction::job(End in, End out) const {
-  Job job = {Purpose::transform, !real ? complex_to_complex : inverse ? to_real : from_real, n, in, out};
+  Job job = {Purpose::transform,
+             !real     ? complex_to_complex
+             : inverse ? to_real
+                       : from_real,
+             n, in, out};
   if (real) (inverse ? job.in : job.out).layout = hermitian;
   job.in.conjugates = inverse;
   job.out.conjugates = inverse && !real;
@@ -23,7 +27,8 @@ mx::Dtype working_dtype(const mx::array& like) {
   return like.dtype() == mx::complex64 ? mx::complex64 : mx::float32;
 }
 
-void add_leading_axes(Job& job, const View& in, int skipped_in, const mx::Strides& out, int skipped_out) {
+void add_leading_axes(Job& job, const View& in, int skipped_in, const mx::Strides& out,
+                      int skipped_out) {
   for (int d = int(in.shape.size()) - skipped_in - 1, back = 1; d >= 0; d--, back++)
     add_batch(job, {in.shape[d], in.strides[d], out.end()[-skipped_out - back]});
   finish_batch(job);

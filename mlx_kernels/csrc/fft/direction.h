@@ -16,7 +16,8 @@ struct Direction {
 
   // As NumPy means them: `scale` is the whole factor of the transform or of its inverse.
   static Direction usual(int n, bool real, bool inverse, double scale) {
-    return real && inverse ? Direction{n, true, true, 2 * scale, 0.5} : Direction{n, real, inverse, scale};
+    return real && inverse ? Direction{n, true, true, 2 * scale, 0.5}
+                           : Direction{n, real, inverse, scale};
   }
   Direction adjoint() const { return {n, real, !inverse, scale, edge}; }
   int bins() const { return real ? n / 2 + 1 : n; }
@@ -30,7 +31,8 @@ mx::Dtype working_dtype(const mx::array& like);
 
 // Adds the job's batch from an input and its output, whose last `skipped_in` and `skipped_out`
 // axes are not part of it.
-void add_leading_axes(Job& job, const View& in, int skipped_in, const mx::Strides& out, int skipped_out);
+void add_leading_axes(Job& job, const View& in, int skipped_in, const mx::Strides& out,
+                      int skipped_out);
 
 mx::Strides row_major_strides(const mx::Shape& shape);
 

@@ -16,7 +16,9 @@ class Gpu : public Machine {
   int64_t charged(int64_t count) const override { return count; }
   double scratch_cost(int64_t) const override { return 0; }
   int longest() const override { return std::min(32 * limits_.max_threads, 20480); }
-  int bundle(int64_t neighbours) const override { return power_below(std::min<int64_t>(neighbours, 16)); }
+  int bundle(int64_t neighbours) const override {
+    return power_below(std::min<int64_t>(neighbours, 16));
+  }
 
  private:
   GpuLimits limits_;
@@ -39,7 +41,8 @@ struct Threadgroup {
   int bytes;
 
   // Choosing pads by trial takes a while, and a search needs only a bound on their size.
-  Threadgroup(const Core& core, const Situation& situation, const GpuLimits& limits, bool choose_pads);
+  Threadgroup(const Core& core, const Situation& situation, const GpuLimits& limits,
+              bool choose_pads);
 };
 
 }  // namespace mk::fft

@@ -13,16 +13,12 @@ End end_of(Element element, int count, int64_t stride) {
 }
 
 void add_batch(Job& job, const Dim& dim) {
-  if (job.framed && job.batch.size() < 2) {
-    if (job.batch.empty() || dim.extent != 1) job.batch.push_back(dim);
-  } else {
-    extend(job.batch, dim, &Dim::in_stride, &Dim::out_stride, &Dim::filter_stride);
-  }
+  extend(job.batch, dim, &Dim::in_stride, &Dim::out_stride, &Dim::filter_stride, &Dim::frame_step);
 }
 
 void finish_batch(Job& job) {
   if (job.batch.empty()) job.batch.push_back({1});
-  if (job.framed) return;
+  if (job.out.dense) return;
   auto distance = [](const Dim& dim) { return uint64_t(std::abs(dim.in_stride) - 1); };
   auto nearest = std::ranges::min_element(job.batch, {}, distance);
   if (distance(*nearest) < uint64_t(std::abs(job.in.samples.stride) - 1))

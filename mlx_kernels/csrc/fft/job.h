@@ -23,9 +23,9 @@ struct Job {
   Dims batch;
   bool framed = false;
   float scale = 1, edge = 1;
-  Window window = {};      // none if it is empty
-  float power = 0;         // if not 0, magnitudes to this power are written
-  Filterbank bank = {};    // none if it has no bins
+  Window window = {};         // none if it is empty
+  float power = 0;            // if not 0, magnitudes to this power are written
+  Filterbank bank = {};       // none if it has no bins
   int fixed_lengths[2] = {};  // a spectrum's passes before the last are those of its convolution
 
   // Whether an end's neighbours in memory belong to different transforms.
@@ -48,7 +48,7 @@ End end_of(Element element, int count, int64_t stride);
 
 // Adds a batch dimension outside the others.
 void add_batch(Job& job, const Dim& dim);
-// After the last: puts the input's neighbours first, unless frames are.
+// After the last: puts the input's neighbours first, unless the output is dense in their order.
 void finish_batch(Job& job);
 
 }  // namespace mk::fft

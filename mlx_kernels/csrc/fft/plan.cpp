@@ -2,7 +2,6 @@
 
 #include <set>
 
-#include "/opt/w/knob.h"
 #include "fft/gpu_schedule.h"
 #include "fft/tables.h"
 #include "runtime/arithmetic.h"
@@ -11,12 +10,16 @@ namespace mk::fft {
 
 namespace {
 
+// Smaller pieces would stay in the cache, but lose as much to their launches.
+constexpr int64_t most_scratch_bytes = 256 << 20;
+
 Element part_of(Element element) {
   return element == Element::c64 ? Element::f32 : element;
 }
 
 Binding add_table(Plan& plan, const Table& table) {
-  std::memcpy(plan.tables.emplace_back(table.size()).data(), table.data(), table.size() * sizeof(float));
+  std::memcpy(plan.tables.emplace_back(table.size()).data(), table.data(),
+              table.size() * sizeof(float));
   return {Source::table, int(plan.tables.size()) - 1, Access::read, Element::f32};
 }
 
@@ -24,22 +27,25 @@ Binding add_table(Plan& plan, const Table& table) {
 bool is_aligned(const Job& job, const Port& port, int64_t Dim::* stride) {
   const End& end = port.end;
   if (end.element == Element::c64) return end.misalignment % 8 == 0;
-  int64_t bits = end.samples.offset | end.samples.shift | end.samples.hop | end.misalignment / info(end.element).bytes;
+  int64_t bits = end.samples.offset | end.samples.shift | end.samples.hop |
+                 end.misalignment / info(end.element).bytes;
   for (const Dim& dim : job.batch) bits |= dim.extent > 1 ? dim.*stride : 0;
-  return bits % 2 == 0 && port.step == 1 && end.samples.stride == 1 && !(end.dense && end.samples.count % 2);
+  return bits % 2 == 0 && port.step == 1 && end.samples.stride == 1 &&
+         !(end.dense && end.samples.count % 2);
 }
 
 Config configure(const Job& job, const Port& port, bool reads) {
   const End& end = port.end;
   const Samples& samples = end.samples;
   int reach = end.layout == split_real ? 2 * port.limit : port.limit;
-  int64_t last_shift = samples.shift + samples.hop * (job.batch[0].extent - 1);
+  int64_t last_shift = samples.shift;
+  for (const Dim& dim : job.batch) last_shift += samples.hop * dim.frame_step * (dim.extent - 1);
   bool inside = port.is_scratch || (samples.shift >= 0 && last_shift + reach <= samples.count);
   bool hops = job.framed && job.purpose == Purpose::convolve;
   // Convolutions always check, so that their kernels depend on nothing but their size.
-  Bounds bounds = inside && (port.is_scratch || !hops)           ? all_inside
-                  : job.framed && reads && !hops ? check_lines
-                                                 : check_samples;
+  Bounds bounds = inside && (port.is_scratch || !hops) ? all_inside
+                  : job.framed && reads && !hops       ? check_lines
+                                                       : check_samples;
   return Config()
       .type("Element", part_of(end.element))
       .flag("complex", end.element == Element::c64)
@@ -50,7 +56,8 @@ Config configure(const Job& job, const Port& port, bool reads) {
       .flag("mirrors", port.period > 0)
       .flag("scales", !port.is_scratch)
       .flag("hops", hops && !port.is_scratch)
-      .flag("fills", !reads && !port.is_scratch && !hops && job.bank.bins == 0 && samples.count > reach)
+      .flag("fills",
+            !reads && !port.is_scratch && !hops && job.bank.bins == 0 && samples.count > reach)
       .number("layout", end.layout)
       .number("padding", end.padding)
       .number("bounds", bounds)
@@ -64,7 +71,8 @@ Config configure(const Job& job, const Port& port, bool reads) {
       .number("stride", port.is_scratch || samples.stride == 1 ? samples.stride : 0);
 }
 
-void configure_stages(Config& config, const Core& core, const Threadgroup& group, CoreTable& table) {
+void configure_stages(Config& config, const Core& core, const Threadgroup& group,
+                      CoreTable& table) {
   auto list = [&](const char* name, auto member) {
     std::vector<int> values;
     for (const GpuStage& stage : group.stages) values.push_back(std::invoke(member, stage));
@@ -107,7 +115,8 @@ void configure_stages(Config& config, const Core& core, const Threadgroup& group
 }
 
 Config configure(const Job& job, const Tree& tree, const Pass& pass) {
-  bool windowed = !pass.in.is_scratch && job.window.count > 0, has_power = !pass.out.is_scratch && job.power != 0;
+  bool windowed = !pass.in.is_scratch && job.window.count > 0,
+       has_power = !pass.out.is_scratch && job.power != 0;
   int64_t lines = size_of(job.batch) * pass.inner * pass.outer;
   return Config()
       .nested("In", configure(job, pass.in, true))
@@ -128,7 +137,10 @@ Config configure(const Job& job, const Tree& tree, const Pass& pass) {
       .flag("whole_window", windowed && job.window.count == job.n && job.window.stride == 1)
       .flag("has_power", has_power)
       .number("whole_power", has_power && (job.power == 1 || job.power == 2) ? job.power : 0)
-      .flag("has_bank", job.bank.bins > 0);
+      .flag("has_bank", job.bank.bins > 0)
+      .flag("dense_bank", job.bank.stride == 1)
+      // Loads in flight for each row, whose bands grow with the frame.
+      .number("bank_step", job.n > 512 ? 4 : 2);
 }
 
 Binding add_bands(Plan& plan, const Filterbank& bank, Binding weights) {
@@ -154,14 +166,18 @@ Binding add_scratch(Plan& plan, Element element, int64_t size) {
 }
 
 GpuTransform::GpuTransform(Plan& plan, const Job& job, Bindings arrays, const GpuLimits& limits)
-    : plan_(plan), job_(job), limits_(limits), tree_(choose_tree(job, Gpu(limits))),
-      passes_(passes_of(job, tree_)), piece_(size_of(job.batch)) {
+    : plan_(plan),
+      job_(job),
+      limits_(limits),
+      tree_(choose_tree(job, Gpu(limits))),
+      passes_(passes_of(job, tree_)),
+      piece_(size_of(job.batch)) {
   Binding scratch, weights, bands;
   if (passes_.size() > 1) {
-    // No more than twice the output, and little enough to be still in the cache when it is read.
     int64_t output = piece_ * job.out.samples.count * info(job.out.element).bytes;
-    int64_t bundle_bytes = int64_t(8) * tree_.scratch() * tree_.bundle, bundles = ceil_div(piece_, tree_.bundle);
-    int64_t most = std::max<int64_t>(1, std::min(2 * output, int64_t(knob("PIECE", 256)) << 20) / bundle_bytes);
+    int64_t bundle_bytes = int64_t(8) * tree_.scratch() * tree_.bundle,
+            bundles = ceil_div(piece_, tree_.bundle);
+    int64_t most = std::max<int64_t>(1, std::min(2 * output, most_scratch_bytes) / bundle_bytes);
     piece_ = ceil_div(bundles, ceil_div(bundles, most)) * tree_.bundle;
     // Passes that only read it bind it as updated too, or the next piece would not wait for them.
     scratch = add_scratch(plan, Element::c64, piece_ * tree_.scratch());
@@ -179,8 +195,9 @@ GpuTransform::GpuTransform(Plan& plan, const Job& job, Bindings arrays, const Gp
     launch.bind({pass.in.is_scratch ? scratch : arrays.in, table,
                  pass.in.weighted || pass.out.weighted ? weights : table,
                  pass.core.algorithm == convolution ? arrays.filter : table,
-                 job.window.count > 0 ? arrays.window : table, job.bank.bins > 0 ? arrays.bank : table,
-                 job.bank.bins > 0 ? bands : table, pass.out.is_scratch ? scratch : arrays.out});
+                 job.window.count > 0 ? arrays.window : table,
+                 job.bank.bins > 0 ? arrays.bank : table, job.bank.bins > 0 ? bands : table,
+                 pass.out.is_scratch ? scratch : arrays.out});
     launch.threads = group.threads;
     launch.threadgroup_bytes = group.bytes;
     launch.registers = group.registers;
@@ -194,16 +211,26 @@ void GpuTransform::add(int64_t first, int64_t end) {
     int64_t count = std::min(piece_, end - first);
     for (size_t i = 0; i < passes_.size(); i++) {
       const Pass& pass = passes_[i];
-      Header header = {0, round_up(count, tree_.bundle) * pass.inner * pass.outer, first, first + count,
-                       pass.in.end.samples, pass.out.end.samples, pass.scale, pass.edge, job_.power, 0,
-                       job_.window, job_.bank};
+      Header header = {0,
+                       round_up(count, tree_.bundle) * pass.inner * pass.outer,
+                       first,
+                       first + count,
+                       pass.in.end.samples,
+                       pass.out.end.samples,
+                       pass.scale,
+                       pass.edge,
+                       job_.power,
+                       0,
+                       job_.window,
+                       job_.bank};
       int lines = pass.core.lines;
-      int64_t work = lines * (pass.core.size * memory_work + int64_t(job_.bank.rows) * job_.bank.bins);
+      int64_t work =
+          lines * (pass.core.size * memory_work + int64_t(job_.bank.rows) * job_.bank.bins);
       add_launches(plan_, launches_[i], ceil_div(header.lines, lines), work, limits_,
                    [&](Launch& part, int64_t first_group) {
                      header.first_line = first_group * lines;
                      part.add_params(header);
-for (const Dim& dim : job_.batch) part.add_params(dim);
+                     for (const Dim& dim : job_.batch) part.add_params(dim);
                    });
     }
   }

@@ -92,7 +92,8 @@ CoreTable::CoreTable(const Core& core) : values(2) {
     Values spectrum = filter_spectrum(
         tabulate(core.size, [&](int t) { return roots(powers[(core.size - t) % core.size]); }));
     // These are Gauss sums, whose sizes are known exactly.
-    for (Value& value : spectrum) value *= std::sqrt(points) / core.size / abs(std::complex<double>(value));
+    for (Value& value : spectrum)
+      value *= std::sqrt(points) / core.size / abs(std::complex<double>(value));
     spectrum[0] = -1.0 / core.size;
     filter = append(values, spectrum);
     order = values.size() / 2;
@@ -116,7 +117,8 @@ Table weights_of(const Job& job, const Tree& tree) {
   } else if (job.in.layout == split_real) {
     // Twisted by a quarter turn, a complex circular convolution is a real one of twice the length
     // that changes sign where it wraps.
-    append(table, tabulate(job.n, [roots = Roots(4 * int64_t(job.n))](int p) { return conj(roots(p)); }));
+    append(table,
+           tabulate(job.n, [roots = Roots(4 * int64_t(job.n))](int p) { return conj(roots(p)); }));
   }
   if (!table.empty()) append(table, Values(16));
   return table;
@@ -134,7 +136,8 @@ Table filter_of(const Job& job, const Tree& tree) {
   for (int strip = 0; strip < n3; strip += 8) {
     for (int row = 0; row < n1 * n2; row++) {
       int to = (row % n1 * n2 + row / n1) * n3;
-      for (int k = strip; k < std::min(strip + 8, n3); k++) ordered[to + k] = spectrum[row + n1 * n2 * k];
+      for (int k = strip; k < std::min(strip + 8, n3); k++)
+        ordered[to + k] = spectrum[row + n1 * n2 * k];
     }
   }
   return table;

@@ -40,32 +40,39 @@ class Transform : public Op {
   // Runs at the call, and again when a shapeless compiled function meets new shapes.
   std::vector<mx::Shape> output_shapes(const std::vector<mx::array>& inputs) override {
     for (size_t i = 0; i < inputs.size(); i++) {
-      int fixed = settings_.direction.inverse == (i == 0) ? settings_.fixed_bins : settings_.fixed_samples;
+      int fixed =
+          settings_.direction.inverse == (i == 0) ? settings_.fixed_bins : settings_.fixed_samples;
       if (fixed != 0 && inputs[i].shape(settings_.axis) != fixed) {
         refuse("fft", "This function was compiled for length ", fixed, " but got ",
                inputs[i].shape(settings_.axis), ". Compile it without shapeless=True, or give n.");
       }
     }
     mx::Shape shape = inputs[0].shape();
-    shape.end()[settings_.axis] = result_length(settings_, inputs.size() > 1 ? &inputs[1].shape() : nullptr);
+    shape.end()[settings_.axis] =
+        result_length(settings_, inputs.size() > 1 ? &inputs[1].shape() : nullptr);
     return {shape};
   }
 
-  std::vector<mx::array> jvp(const std::vector<mx::array>& primals, const std::vector<mx::array>& tangents,
+  std::vector<mx::array> jvp(const std::vector<mx::array>& primals,
+                             const std::vector<mx::array>& tangents,
                              const std::vector<int>& argnums) override {
-    return {multilinear_jvp(primals, tangents, argnums, [&](auto inputs) { return again(inputs); })};
+    return {
+        multilinear_jvp(primals, tangents, argnums, [&](auto inputs) { return again(inputs); })};
   }
 
-  std::vector<mx::array> vjp(const std::vector<mx::array>& primals, const std::vector<mx::array>& cotangents,
-                             const std::vector<int>&, const std::vector<mx::array>&) override {
+  std::vector<mx::array> vjp(const std::vector<mx::array>& primals,
+                             const std::vector<mx::array>& cotangents, const std::vector<int>&,
+                             const std::vector<mx::array>&) override {
     TransformSettings adjoint = settings_;
     adjoint.direction = adjoint.direction.adjoint();
     mx::array cotangent = mx::astype(cotangents[0], dtype_of(out_), stream());
-    return {mx::astype(transform(cotangent, adjoint, primals[0], stream()), primals[0].dtype(), stream())};
+    return {mx::astype(transform(cotangent, adjoint, primals[0], stream()), primals[0].dtype(),
+                       stream())};
   }
 
  protected:
-  std::vector<mx::array> batched(const std::vector<mx::array>& inputs, const std::vector<int>& axes) override {
+  std::vector<mx::array> batched(const std::vector<mx::array>& inputs,
+                                 const std::vector<int>& axes) override {
     return {again(all_batch_first(inputs, axes))};
   }
 
@@ -84,14 +91,16 @@ class Transform : public Op {
   }
 
   CpuTask cpu_task() const override {
-    return [settings = settings_, out = out_](const Views& views, const void* const* inputs, void* const* outputs) {
+    return [settings = settings_, out = out_](const Views& views, const void* const* inputs,
+                                              void* const* outputs) {
       CpuTransform(job_of(settings, out, views)).run({inputs[0], outputs[0]});
     };
   }
 
  private:
   mx::array again(const std::vector<mx::array>& inputs) {
-    return transform(inputs[0], settings_, inputs.size() > 1 ? std::optional(inputs[1]) : std::nullopt, stream());
+    return transform(inputs[0], settings_,
+                     inputs.size() > 1 ? std::optional(inputs[1]) : std::nullopt, stream());
   }
 
   TransformSettings settings_;
@@ -103,7 +112,9 @@ class Transform : public Op {
 mx::array transform(const mx::array& a, const TransformSettings& settings,
                     const std::optional<mx::array>& like, mx::Stream stream) {
   const Direction& direction = settings.direction;
-  mx::Dtype dtype = like ? working_dtype(*like) : direction.real && direction.inverse ? mx::float32 : mx::complex64;
+  mx::Dtype dtype = like                                  ? working_dtype(*like)
+                    : direction.real && direction.inverse ? mx::float32
+                                                          : mx::complex64;
   std::vector<mx::array> inputs = {a};
   if (like) inputs.push_back(mx::stop_gradient(*like, stream));
   return Op::apply(std::make_shared<Transform>(stream, settings, dtype), std::move(inputs), dtype);

@@ -15,13 +15,14 @@ Situation whole_lines(const Job& job) {
   bool across = job.in_across() || job.out_across();
   return {job.in_across(), job.out_across(),
           across ? int(power_above(std::min<int64_t>(job.batch[0].extent, widest_bundle))) : 1,
-          job.bank.bins > 0};
+          job.bank.bins > 0, job.out_across() && job.out.samples.stride % 4 != 0};
 }
 
 // The last factor lies along the rows of scratch. A transform's result leaves them transposed.
 Situation rows(Kind kind, bool transposes, int bundle) {
   if (bundle > 1) return columns;
-  return {transposes && kind == to_real, transposes && kind != to_real, transposes ? widest_bundle : 1, false};
+  return {transposes && kind == to_real, transposes && kind != to_real,
+          transposes ? widest_bundle : 1, false};
 }
 
 int rows_after(const Core& first) {
@@ -30,7 +31,10 @@ int rows_after(const Core& first) {
 
 class Search {
  public:
-  Search(const Job& job, const Machine& machine) : job_(job), machine_(machine), bundle_(job.in_across() && !job.out.dense ? machine.bundle(job.batch[0].extent) : 1) {}
+  Search(const Job& job, const Machine& machine)
+      : job_(job),
+        machine_(machine),
+        bundle_(job.in_across() && !job.out.dense ? machine.bundle(job.batch[0].extent) : 1) {}
 
   Tree run() {
     bool convolves = job_.purpose == Purpose::convolve;
@@ -43,7 +47,8 @@ class Search {
     divide(job_.n, job_.kind, convolves, false);
     if (is_smooth(job_.n)) return tree_;
     int outputs = job_.kind == complex_to_complex ? job_.n : job_.n / 2 + 1;
-    for (int size : padded_lengths(job_.n + outputs - 1)) divide(size, complex_to_complex, true, true);
+    for (int size : padded_lengths(job_.n + outputs - 1))
+      divide(size, complex_to_complex, true, true);
     return tree_;
   }
 
@@ -63,14 +68,17 @@ class Search {
     return found->second;
   }
 
-  double side_by_side(int64_t lines) const { return machine_.charged(lines * bundle_) / double(bundle_); }
+  double side_by_side(int64_t lines) const {
+    return machine_.charged(lines * bundle_) / double(bundle_);
+  }
 
   void divide(int size, Kind kind, bool convolves, bool chirped) {
     std::vector<int> factors;
     for (int factor = 2; factor <= std::min(size / 2, machine_.longest()); factor++) {
       if (size % factor == 0) factors.push_back(factor);
     }
-    Situation last_situation = rows(kind, !convolves && job_.purpose == Purpose::transform, bundle_);
+    Situation last_situation =
+        rows(kind, !convolves && job_.purpose == Purpose::transform, bundle_);
     // A convolution comes back through its columns.
     double visits = convolves ? 2 : 1;
     const int* fixed = job_.fixed_lengths;
@@ -79,7 +87,8 @@ class Search {
       const Core& first = best(n1, kind, false, columns);
       if (std::isinf(first.cost)) continue;
       int rest = size / n1, row_count = rows_after(first);
-      double scratch = double(row_count) * rest * machine_.scratch_cost(int64_t(row_count) * rest * bundle_);
+      double scratch =
+          double(row_count) * rest * machine_.scratch_cost(int64_t(row_count) * rest * bundle_);
       double cost = visits * (first.cost * side_by_side(rest) + scratch);
       if (cost >= tree_.cost) continue;
       if (!fixed[1]) {
@@ -116,18 +125,26 @@ Pass backwards(Pass pass) {
 // The passes from scratch to scratch. With n = n1 n2 n3 it holds [n1][n2][n3].
 std::vector<Pass> skeleton(const Job& job, const Tree& tree) {
   auto port = [&](int step, int inner_step, int outer_step) {
-    return Port{end_of(Element::c64, tree.scratch(), tree.bundle), true, step, inner_step, outer_step, tree.size};
+    return Port{end_of(Element::c64, tree.scratch(), tree.bundle),
+                true,
+                step,
+                inner_step,
+                outer_step,
+                tree.size};
   };
   const std::vector<Core>& cores = tree.cores;
   if (cores.size() == 1) return {{cores[0], port(1, 0, 0), port(1, 0, 0), 1, 1, whole_lines(job)}};
   int n1 = cores[0].length, rest = tree.size / n1, n3 = cores.back().length, n2 = rest / n3;
   int row_count = rows_after(cores[0]);
-  std::vector<Pass> passes = {{cores[0], port(rest, 1, 0), port(rest, 1, 0), rest, 1, columns, twiddle_out, tree.size}};
+  std::vector<Pass> passes = {
+      {cores[0], port(rest, 1, 0), port(rest, 1, 0), rest, 1, columns, twiddle_out, tree.size}};
   if (cores.size() == 3)
-    passes.push_back({cores[1], port(n3, 1, rest), port(n3, 1, rest), n3, row_count, columns, twiddle_out, rest});
+    passes.push_back({cores[1], port(n3, 1, rest), port(n3, 1, rest), n3, row_count, columns,
+                      twiddle_out, rest});
   bool transposes = job.purpose == Purpose::transform && !tree.chirped;
-  passes.push_back({cores.back(), port(1, rest, n3), transposes ? port(n1 * n2, 1, n1) : port(1, rest, n3),
-                    row_count, n2, rows(job.kind, transposes, tree.bundle)});
+  passes.push_back({cores.back(), port(1, rest, n3),
+                    transposes ? port(n1 * n2, 1, n1) : port(1, rest, n3), row_count, n2,
+                    rows(job.kind, transposes, tree.bundle)});
   if (cores.back().algorithm == convolution) {
     for (int i = cores.size() - 2; i >= 0; i--) passes.push_back(backwards(passes[i]));
   } else if (job.kind == to_real) {
@@ -146,7 +163,8 @@ int Tree::scratch() const {
 Tree choose_tree(const Job& job, const Machine& machine) {
   Tree tree = Search(job, machine).run();
   if (std::isinf(tree.cost))
-    throw std::runtime_error("[fft] This device has no plan for length " + std::to_string(job.n) + ".");
+    throw std::runtime_error("[fft] This device has no plan for length " + std::to_string(job.n) +
+                             ".");
   return tree;
 }
 
@@ -158,7 +176,8 @@ std::vector<Pass> passes_of(const Job& job, const Tree& tree) {
     port.limit = end.layout == hermitian ? job.n / 2 + 1 : job.n;
     port.limited = tree.chirped;
     port.weighted = tree.chirped || job.in.layout == split_real;
-    if (end.layout == hermitian && !tree.chirped && passes.size() > 1) port.period = tree.cores[0].length;
+    if (end.layout == hermitian && !tree.chirped && passes.size() > 1)
+      port.period = tree.cores[0].length;
   };
   Pass &first = passes.front(), &last = passes.back();
   attach(first.in, job.in);

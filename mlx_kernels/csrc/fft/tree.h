@@ -9,9 +9,9 @@ namespace mk::fft {
 // One, two or three factors, with a core for each. All but the last are transformed as columns.
 struct Tree {
   std::vector<Core> cores;
-  int size;              // their product: n, or the padded length of Bluestein's algorithm
-  bool chirped = false;  // whether it is the latter
-  int bundle = 1;        // transforms that lie side by side in scratch
+  int size;                // their product: n, or the padded length of Bluestein's algorithm
+  bool chirped = false;    // whether it is the latter
+  int bundle = 1;          // transforms that lie side by side in scratch
   double cost = INFINITY;  // of one transform
 
   // The positions that one transform takes in scratch.

@@ -15,21 +15,23 @@ template <typename Value>
 class Cache {
  public:
   // The newest entry stays even if it alone has more than `max_bytes`.
-  explicit Cache(size_t capacity, size_t max_bytes = SIZE_MAX) : capacity_(capacity), max_bytes_(max_bytes) {}
+  explicit Cache(size_t capacity, size_t max_bytes = SIZE_MAX)
+      : capacity_(capacity), max_bytes_(max_bytes) {}
 
   // `make` runs unlocked, since it may compile for a second. Two threads may both run it.
   template <typename Make, typename Bytes = size_t (*)(const Value&)>
-  std::shared_ptr<const Value> get(const std::string& key, Make&& make, Bytes bytes = [](const Value&) { return size_t(0); }) {
+  std::shared_ptr<const Value> get(
+      const std::string& key, Make&& make, Bytes bytes = [](const Value&) { return size_t(0); }) {
     if (auto found = find(key)) return found;
     auto value = std::make_shared<const Value>(make());
     std::lock_guard lock(mutex_);
     if (!index_.contains(key)) {
       entries_.emplace_front(key, value);
       index_.emplace(entries_.front().first, entries_.begin());
- bytes_ += std::invoke(bytes, *value);
+      bytes_ += std::invoke(bytes, *value);
     }
     while (entries_.size() > capacity_ || (bytes_ > max_bytes_ && entries_.size() > 1)) {
- bytes_ -= std::invoke(bytes, *entries_.back().second);
+      bytes_ -= std::invoke(bytes, *entries_.back().second);
       index_.erase(entries_.back().first);
       entries_.pop_back();
     }

@@ -7,6 +7,7 @@
 #include "mlx/utils.h"
 #include "runtime/arithmetic.h"
 #include "runtime/cache.h"
+#include "runtime/host_memory.h"
 
 namespace mk {
 
@@ -42,13 +43,11 @@ mx::array unallocated(const Scratch& scratch) {
   return mx::array(shape, dtype_of(scratch.element), nullptr, {});
 }
 
-// MLX's buffers need not start on a cache line, and then every vector store would straddle two.
 void allocate_aligned(mx::array& array) {
-  constexpr size_t line = 64;
   if (array.nbytes() < 1 << 16) return array.set_data(mx::allocator::malloc(array.nbytes()));
-  mx::allocator::Data data = mx::allocator::malloc(array.nbytes() + line);
-  int64_t offset = -uintptr_t(data.buffer().raw_ptr()) % line;
-  array.set_data(std::move(data), array.size(), array.strides(), array.flags(), offset);
+  HostMemory memory(array.nbytes());
+  array.set_data(std::move(memory.buffer), array.size(), array.strides(), array.flags(),
+                 memory.offset);
 }
 
 }  // namespace
@@ -81,7 +80,8 @@ mx::array Op::batch_first(const mx::array& array, int axis) {
   return axis < 0 ? mx::expand_dims(array, 0, stream()) : mx::moveaxis(array, axis, 0, stream());
 }
 
-std::vector<mx::array> Op::all_batch_first(const std::vector<mx::array>& inputs, const std::vector<int>& axes) {
+std::vector<mx::array> Op::all_batch_first(const std::vector<mx::array>& inputs,
+                                           const std::vector<int>& axes) {
   std::vector<mx::array> moved;
   int size = 1;
   for (size_t i = 0; i < inputs.size(); i++) {

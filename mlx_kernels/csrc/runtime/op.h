@@ -49,7 +49,8 @@ class Op : public mx::Primitive {
   // For vmap: moves the mapped axis to the front, or adds one of size 1 there.
   mx::array batch_first(const mx::array& array, int axis);
   // The same for all inputs, with the first as large along that axis as any.
-  std::vector<mx::array> all_batch_first(const std::vector<mx::array>& inputs, const std::vector<int>& axes);
+  std::vector<mx::array> all_batch_first(const std::vector<mx::array>& inputs,
+                                         const std::vector<int>& axes);
 
  private:
   struct Program;

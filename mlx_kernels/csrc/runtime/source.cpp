@@ -45,7 +45,8 @@ std::string buffer_argument(const Launch& launch, size_t slot) {
 std::vector<size_t> cuda_order(const Launch& launch) {
   std::vector<size_t> slots(launch.buffers.size());
   std::iota(slots.begin(), slots.end(), 0);
-  std::ranges::stable_partition(slots, [&](size_t slot) { return launch.buffers[slot].access != Access::create; });
+  std::ranges::stable_partition(
+      slots, [&](size_t slot) { return launch.buffers[slot].access != Access::create; });
   return slots;
 }
 

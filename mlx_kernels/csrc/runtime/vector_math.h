@@ -21,7 +21,9 @@ struct VectorMath {
     return 1 / x;
   }
 
-  static MK_INLINE Vec<float> signed_value(Vec<uint32_t> bits) { return __builtin_convertvector(Vec<int32_t>(bits), Vec<float>); }
+  static MK_INLINE Vec<float> signed_value(Vec<uint32_t> bits) {
+    return __builtin_convertvector(Vec<int32_t>(bits), Vec<float>);
+  }
 
   // NaN wins.
   template <typename V>

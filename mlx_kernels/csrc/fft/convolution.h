@@ -1,0 +1,30 @@
+// A linear convolution as circular ones: of the whole signal, or of blocks that overlap.
+#pragma once
+
+#include "fft/job.h"
+#include "runtime/plan.h"
+
+namespace mk::fft {
+
+// Result t is entry offset + t of the full convolution of inputs 0 and 1.
+struct Convolution {
+  int axis;  // from the end
+  int offset;
+  bool correlates;  // input 1 is reversed and conjugated first
+  mx::Shape shape;
+  Element out;
+
+  Plan plan(const Views& inputs, const GpuLimits& limits) const;
+  void run_on_cpu(const Views& views, const void* const* inputs, void* result) const;
+
+ private:
+  struct Jobs {
+    Job signal, filter;
+    int filter_input;
+  };
+
+  // Transforms up to `comfortable` points are the fastest.
+  Jobs jobs(const Views& inputs, int comfortable) const;
+};
+
+}  // namespace mk::fft

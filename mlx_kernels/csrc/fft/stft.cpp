@@ -1,0 +1,142 @@
+// The short-time transforms' place in the graph.
+#include "fft/stft.h"
+
+#include "fft/cpu.h"
+#include "fft/plan.h"
+#include "fft/stft_derivatives.h"
+#include "mlx/ops.h"
+#include "runtime/cache.h"
+#include "runtime/op.h"
+
+namespace mk::fft {
+
+namespace {
+
+class ShortTime : public Op {
+ public:
+  ShortTime(mx::Stream stream, const Framing& framing, const StftArguments& arguments,
+            mx::Dtype dtype)
+      : Op(stream),
+        framing_(framing),
+        places_(arguments.with(std::vector{0, 1, 2, 3})),
+        out_(Element(dtype.val())) {}
+
+  const char* name() const override { return "MkStft"; }
+
+  // Runs at the call, and again when a shapeless compiled function meets new shapes.
+  std::vector<mx::Shape> output_shapes(const std::vector<mx::array>& inputs) override {
+    std::vector<mx::Shape> shapes;
+    for (const mx::array& input : inputs) shapes.push_back(input.shape());
+    return {result_shape(framing_, places_.with(shapes))};
+  }
+
+  std::vector<mx::array> jvp(const std::vector<mx::array>& primals,
+                             const std::vector<mx::array>& tangents,
+                             const std::vector<int>& argnums) override {
+    StftDerivatives derivatives(places_.with(primals), framing_, stream());
+    std::optional<mx::array> total;
+    for (size_t i = 0; i < argnums.size(); i++) {
+      mx::array term = derivatives.push_forward(
+          operand(argnums[i]), mx::astype(tangents[i], primals[argnums[i]].dtype(), stream()));
+      total = total ? mx::add(*total, term, stream()) : term;
+    }
+    return {*total};
+  }
+
+  std::vector<mx::array> vjp(const std::vector<mx::array>& primals,
+                             const std::vector<mx::array>& cotangents,
+                             const std::vector<int>& argnums,
+                             const std::vector<mx::array>&) override {
+    StftDerivatives derivatives(places_.with(primals), framing_, stream());
+    std::vector<Operand> wanted;
+    for (int argnum : argnums) wanted.push_back(operand(argnum));
+    std::vector<mx::array> gradients =
+        derivatives.pull_back(wanted, mx::astype(cotangents[0], dtype_of(out_), stream()));
+    for (size_t i = 0; i < argnums.size(); i++)
+      gradients[i] = mx::astype(gradients[i], primals[argnums[i]].dtype(), stream());
+    return gradients;
+  }
+
+ protected:
+  std::vector<mx::array> batched(const std::vector<mx::array>& inputs,
+                                 const std::vector<int>& axes) override {
+    StftArguments given = places_.with(inputs), moved = places_.with(all_batch_first(inputs, axes));
+    FramingArguments<int> mapped = places_.with(axes);
+    if (mapped.window.value_or(-1) < 0 && mapped.bank.value_or(-1) < 0)
+      return {short_time({moved.data, given.window, given.bank, moved.like}, framing_, stream())};
+    // The kernels take one window and one filterbank, so each of several is a call.
+    std::vector<mx::array> results, all = moved.listed();
+    for (int index = 0; index < moved.data.shape(0); index++) {
+      std::vector<mx::array> slices;
+      for (size_t i = 0; i < inputs.size(); i++)
+        slices.push_back(axes[i] < 0 ? inputs[i] : mx::take(all[i], index, 0, stream()));
+      results.push_back(short_time(places_.with(slices), framing_, stream()));
+    }
+    return {mx::stack(results, stream())};
+  }
+
+  void describe(std::string& key) const override {
+    const Framing& f = framing_;
+    f.direction.describe(key);
+    append(key, f.hop, f.pad, f.padding, f.window_start, f.window_count, f.power, f.all_bins,
+           f.normalizes, f.length, f.fixed_bins, out_, places_.window.has_value(),
+           places_.bank.has_value());
+  }
+
+  std::optional<mx::Strides> output_strides(const Views& inputs) const override {
+    return result_strides(framing_, places_.with(inputs));
+  }
+
+  Plan gpu_plan(const Views& inputs, const GpuLimits& limits) const override {
+    if (framing_.direction.inverse)
+      return synthesis_of(framing_, places_.with(inputs), out_).plan(limits);
+    auto input = [&](int index) {
+      return binding_of(Source::input, index, Access::read, inputs[index].element);
+    };
+    Bindings arrays = {input(0),
+                       binding_of(Source::output, 0, Access::update, out_),
+                       {},
+                       input(places_.window.value_or(0)),
+                       input(places_.bank.value_or(0))};
+    Plan plan;
+    GpuTransform(plan, analysis_job(framing_, places_.with(inputs), out_), arrays, limits).add();
+    create_on_first_use(plan);
+    return plan;
+  }
+
+  CpuTask cpu_task() const override {
+    return [framing = framing_, places = places_, out = out_](
+               const Views& views, const void* const* inputs, void* const* outputs) {
+      if (framing.direction.inverse)
+        return synthesis_of(framing, places.with(views), out).run_on_cpu(inputs, outputs[0]);
+      auto floats = [&](std::optional<int> place) {
+        return place ? static_cast<const float*>(inputs[*place]) : nullptr;
+      };
+      CpuTransform(analysis_job(framing, places.with(views), out))
+          .run({inputs[0], outputs[0], nullptr, floats(places.window), floats(places.bank)});
+    };
+  }
+
+ private:
+  Operand operand(int argnum) const {
+    return argnum == 0 ? Operand::data : argnum == places_.window ? Operand::window : Operand::bank;
+  }
+
+  Framing framing_;
+  FramingArguments<int> places_;  // among the inputs
+  Element out_;
+};
+
+}  // namespace
+
+mx::array short_time(const StftArguments& given, const Framing& framing, mx::Stream stream) {
+  StftArguments arguments = given;
+  if (given.like) arguments.like = mx::stop_gradient(*given.like, stream);
+  mx::Dtype dtype = given.like && !framing.all_bins                   ? working_dtype(*given.like)
+                    : framing.direction.inverse || framing.power != 0 ? mx::float32
+                                                                      : mx::complex64;
+  return Op::apply(std::make_shared<ShortTime>(stream, framing, arguments, dtype),
+                   arguments.listed(), dtype);
+}
+
+}  // namespace mk::fft

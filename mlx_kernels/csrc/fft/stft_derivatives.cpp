@@ -1,0 +1,157 @@
+#include "fft/stft_derivatives.h"
+
+#include "fft/transform.h"
+#include "masked/primitive.h"
+#include "mlx/ops.h"
+#include "sum_to/primitive.h"
+
+namespace mk::fft {
+
+StftDerivatives::StftDerivatives(StftArguments primals, const Framing& framing, mx::Stream stream)
+    : primals_(std::move(primals)), framing_(framing), linear_(framing), stream_(stream) {
+  linear_.power = 0;
+  linear_.normalizes = false;
+}
+
+mx::array StftDerivatives::linear(const mx::array& data,
+                                  const std::optional<mx::array>& window) const {
+  return short_time({data, window, std::nullopt, primals_.like}, linear_, stream_);
+}
+
+mx::array StftDerivatives::linear_gradient(Operand operand, const mx::array& cotangent,
+                                           double factor) const {
+  const mx::array& data = primals_.data;
+  if (operand == Operand::window) {
+    return linear_.direction.inverse ? window_gradient(cotangent, data, factor)
+                                     : window_gradient(data, cotangent, factor);
+  }
+  Framing adjoint = linear_;
+  adjoint.direction = adjoint.direction.adjoint();
+  adjoint.direction.scale *= factor;
+  adjoint.all_bins = false;
+  if (linear_.all_bins) adjoint.fixed_bins = 0;
+  return short_time({cotangent, primals_.window, std::nullopt, data}, adjoint, stream_);
+}
+
+// The signal's frames times the spectra's, summed. The first come from a transform and back.
+mx::array StftDerivatives::window_gradient(const mx::array& signal, const mx::array& spectra,
+                                           double factor) const {
+  Direction back = linear_.direction;
+  back.inverse = true;
+  back.scale *= factor;
+  Framing plain = linear_;
+  plain.direction = Direction::usual(back.n, back.real, false, 1);
+  plain.all_bins = true;
+  plain.fixed_bins = 0;
+  const mx::array& window = *primals_.window;
+  mx::array ones = mx::ones_like(mx::stop_gradient(window, stream_), stream_);
+  mx::array frames = transform(
+      turned(short_time({signal, ones, std::nullopt, spectra}, plain, stream_)),
+      {Direction::usual(back.n, back.real, true, 1.0 / back.n), -1}, std::nullopt, stream_);
+  mx::array others = transform(turned(spectra), {back, -1}, std::nullopt, stream_);
+  mx::array sums = sum_like(mx::zeros({back.n}, stream_), frames, others, {}, stream_);
+  return mx::take(
+      sums, mx::arange(linear_.window_start, linear_.window_start + linear_.window_count, stream_),
+      0, stream_);
+}
+
+mx::array StftDerivatives::turned(const mx::array& a) const {
+  return mx::swapaxes(a, -1, -2, stream_);
+}
+
+// `change` times the power's derivative by the squared magnitude, which is taken as 0 in silence.
+mx::array StftDerivatives::half_slope(const mx::array& spectra, const mx::array& change) const {
+  if (framing_.power == 2) return change;
+  mx::array squares = mx::add(mx::square(mx::real(spectra, stream_), stream_),
+                              mx::square(mx::imag(spectra, stream_), stream_), stream_);
+  mx::array silent = mx::stop_gradient(mx::less(squares, mx::array(1e-36f), stream_), stream_);
+  mx::array slope = mx::power(mx::where(silent, mx::array(1.0f), squares, stream_),
+                              mx::array(framing_.power / 2 - 1), stream_);
+  return mx::multiply(
+      mx::where(silent, mx::array(0.0f),
+                mx::multiply(slope, mx::array(framing_.power / 2), stream_), stream_),
+      change, stream_);
+}
+
+mx::array StftDerivatives::powers() const {
+  return short_time({primals_.data, primals_.window}, framing_, stream_);
+}
+
+mx::array StftDerivatives::product(const mx::array& a, const mx::array& b) const {
+  return masked::block_masked_mm({{a, b}, {{128, 128, 128}}}, stream_);
+}
+
+// One row of spectra whose frames are all ones.
+mx::array StftDerivatives::unit_frames() const {
+  mx::array row = mx::stop_gradient(primals_.data, stream_);
+  for (int axis = 0; axis + 1 < int(row.ndim()); axis++)
+    row = mx::take(row, mx::zeros({1}, mx::int32, stream_), axis, stream_);
+  const Direction& d = linear_.direction;
+  return mx::full_like(row, mx::array(float(1 / (d.scale * d.edge))), mx::float32, stream_);
+}
+
+mx::array StftDerivatives::envelope(const mx::array& window) const {
+  Framing framing = linear_;
+  framing.fixed_bins = 0;
+  return short_time({unit_frames(), window}, framing, stream_);
+}
+
+mx::array StftDerivatives::push_forward(Operand operand, const mx::array& tangent) const {
+  if (operand == Operand::bank) return product(tangent, powers());
+  const auto& [data, window, bank, like] = primals_;
+  mx::array change = operand == Operand::data ? linear(tangent, window) : linear(data, tangent);
+  if (framing_.power != 0) {
+    mx::array spectra = turned(linear(data, window));
+    mx::array along =
+        mx::real(mx::multiply(mx::conjugate(spectra, stream_), turned(change), stream_), stream_);
+    change = turned(half_slope(spectra, mx::add(along, along, stream_)));
+    return bank ? product(*bank, change) : change;
+  }
+  if (!framing_.normalizes || change.size() == 0) return change;
+  if (operand == Operand::data) return short_time({tangent, window}, framing_, stream_);
+  mx::array sums = envelope(mx::square(*window, stream_)), least(least_envelope);
+  mx::array growth = envelope(mx::multiply(mx::add(*window, *window, stream_), tangent, stream_));
+  growth = mx::where(mx::greater(sums, least, stream_), growth, mx::array(0.0f), stream_);
+  return mx::divide(
+      mx::subtract(change, mx::multiply(short_time(primals_, framing_, stream_), growth, stream_),
+                   stream_),
+      mx::maximum(sums, least, stream_), stream_);
+}
+
+std::vector<mx::array> StftDerivatives::pull_back(const std::vector<Operand>& operands,
+                                                  const mx::array& cotangent) const {
+  const auto& [data, window, bank, like] = primals_;
+  mx::array inner = cotangent, least(least_envelope);
+  std::optional<mx::array> sums;
+  if (framing_.power != 0) {
+    mx::array spectra = turned(linear(data, window));
+    mx::array weights = bank ? product(turned(cotangent), *bank) : turned(cotangent);
+    inner = turned(mx::multiply(spectra, half_slope(spectra, weights), stream_));
+  } else if (framing_.normalizes && data.size() > 0) {
+    sums = envelope(window ? mx::square(*window, stream_)
+                           : mx::ones({framing_.window_count}, stream_));
+    inner = mx::divide(cotangent, mx::maximum(*sums, least, stream_), stream_);
+  }
+
+  std::vector<mx::array> gradients;
+  for (Operand operand : operands) {
+    if (operand == Operand::bank) {
+      gradients.push_back(
+          sum_like(*bank, product(cotangent, turned(powers())), std::nullopt, {}, stream_));
+      continue;
+    }
+    mx::array gradient = linear_gradient(operand, inner, framing_.power != 0 ? 2 : 1);
+    if (sums && operand == Operand::window) {
+      mx::array by_sums =
+          sum_like(*sums, inner, short_time(primals_, framing_, stream_), {}, stream_);
+      by_sums = mx::where(mx::greater(*sums, least, stream_), by_sums, mx::array(0.0f), stream_);
+      gradient = mx::subtract(
+          gradient, mx::multiply(*window, window_gradient(by_sums, unit_frames(), 2), stream_),
+          stream_);
+    }
+    gradients.push_back(gradient);
+  }
+  return gradients;
+}
+
+}  // namespace mk::fft

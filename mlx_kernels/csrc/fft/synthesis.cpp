@@ -1,0 +1,97 @@
+#include "fft/synthesis.h"
+
+#include "fft/cpu.h"
+#include "fft/overlap_kernel.h"
+#include "fft/plan.h"
+#include "runtime/arithmetic.h"
+#include "runtime/host_memory.h"
+#include "runtime/parallel.h"
+
+namespace mk::fft {
+
+// Pieces are whole rows, or parts of one. Those transform again the frames that they share.
+std::vector<Piece> Synthesis::pieces(int64_t most_frames) const {
+  std::vector<Piece> pieces;
+  int64_t rows = size_of(job.batch) / shape.frames, most_samples = 1 << 30;
+  if (shape.frames <= most_frames && shape.length <= most_samples) {
+    int64_t together = std::min(most_frames / shape.frames, most_samples / shape.length);
+    for (int64_t row = 0; row < rows; row += together) {
+      int64_t count = std::min(together, rows - row);
+      pieces.push_back(
+          {row, count, row * shape.frames, (row + count) * shape.frames, 0, shape.length});
+    }
+    return pieces;
+  }
+  int64_t shared = ceil_div(shape.n, shape.hop);
+  int64_t span = std::min(std::max(most_frames - shared, shared) * shape.hop, most_samples);
+  for (int64_t row = 0; row < rows; row++) {
+    for (int64_t begin = 0; begin < shape.length; begin += span) {
+      int64_t end = std::min<int64_t>(begin + span, shape.length);
+      auto [low, high] = padded_range(shape, padding, begin, end);
+      int64_t first = std::clamp<int64_t>(ceil_div(low - shape.n + 1, shape.hop), 0, shape.frames);
+      int64_t stop = std::clamp<int64_t>(ceil_div(high, shape.hop), first, shape.frames);
+      pieces.push_back(
+          {row, 1, row * shape.frames + first, row * shape.frames + stop, int(begin), int(end)});
+    }
+  }
+  return pieces;
+}
+
+Plan Synthesis::plan(const GpuLimits& limits) const {
+  std::vector<Piece> all =
+      pieces(std::max<int64_t>((64 << 20) / (int64_t(4) * parts() * shape.n), 1));
+  int64_t most = 1;
+  for (const Piece& piece : all) most = std::max(most, piece.end_frame - piece.first_frame);
+  Plan plan;
+  Binding frames = add_scratch(plan, job.out.element, most * shape.n);
+  GpuTransform transform(
+      plan, job, {binding_of(Source::input, 0, Access::read, job.in.element), frames}, limits);
+
+  Launch launch{"fft/overlap.h", "fft::overlap_add"};
+  launch.config.number("parts", parts())
+      .number("padding", padding)
+      .flag("normalizes", normalizes)
+      .flag("windowed", windowed);
+  launch.bind({frames, windowed ? Binding{Source::input, 1, Access::read, Element::f32} : frames,
+               binding_of(Source::output, 0, Access::update, job.out.element)});
+  launch.threads = 256;
+  launch.registers = 32;
+  launch.params_type = "fft::OverlapParams";
+  for (const Piece& piece : all) {
+    transform.add(piece.first_frame, piece.end_frame);
+    int64_t groups = ceil_div(piece.rows * (piece.end - piece.begin), launch.threads);
+    add_launches(plan, launch, groups, launch.threads * ceil_div(shape.n, shape.hop) * memory_work,
+                 limits, [&](Launch& part, int64_t first) {
+                   part.add_params(OverlapParams{shape, piece, uint32_t(first)});
+                 });
+  }
+  create_on_first_use(plan);
+  return plan;
+}
+
+void Synthesis::run_on_cpu(const void* const* inputs, void* out) const {
+  // Few enough for a core's cache, and whole vectors of them.
+  int64_t most_frames = std::clamp<int64_t>(round_up((1 << 16) / shape.n, tile_lines), 48, 512);
+  std::vector<Piece> all = pieces(shape.n > 1 << 16 ? 8 : most_frames);
+  std::vector<float> window =
+      full_window(windowed ? shape.window : Window{},
+                  windowed ? static_cast<const float*>(inputs[1]) : nullptr, shape.n);
+  CpuOverlap overlap = {shape,   padding,       normalizes,
+                        parts(), window.data(), static_cast<float*>(out)};
+  CpuTransform transform(job);
+  parallel_for(all.size(), 8 * (all[0].end_frame - all[0].first_frame) * shape.n,
+               [&](int64_t begin, int64_t end) {
+                 for (const Piece& piece : std::span(all).subspan(begin, end - begin)) {
+                   int64_t count = (piece.end_frame - piece.first_frame) * shape.n * parts();
+                   auto [low, high] = padded_range(shape, padding, piece.begin, piece.end);
+                   HostMemory memory(sizeof(float) * (count + 3 * (high - low)));
+                   if (count > 0)
+                     transform.run({inputs[0], memory.data<float>()}, piece.first_frame,
+                                   piece.end_frame);
+                   selected_overlap_kernel()(overlap, piece, memory.data<float>(),
+                                             memory.data<float>() + count);
+                 }
+               });
+}
+
+}  // namespace mk::fft

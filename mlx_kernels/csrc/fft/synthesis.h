@@ -1,0 +1,24 @@
+// From frames' spectra to a signal. Frames go through scratch a piece at a time.
+#pragma once
+
+#include "fft/direction.h"
+#include "runtime/plan.h"
+
+namespace mk::fft {
+
+struct Synthesis {
+  Job job;  // the frames' transforms
+  Overlap shape;
+  Padding padding;
+  bool normalizes;  // by the sum of the squared windows
+  bool windowed;    // the window is input 1
+
+  Plan plan(const GpuLimits& limits) const;
+  void run_on_cpu(const void* const* inputs, void* out) const;
+
+ private:
+  std::vector<Piece> pieces(int64_t most_frames) const;
+  int parts() const { return job.out.element == Element::c64 ? 2 : 1; }
+};
+
+}  // namespace mk::fft
