@@ -31,8 +31,8 @@ if(APPLE)
   set(platform_libraries objc)
 else()
   list(FILTER sources EXCLUDE REGEX "/metal_launcher\\.cpp$")
-  find_package(OpenMP REQUIRED)
-  set(platform_libraries OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
+  find_package(Threads REQUIRED)
+  set(platform_libraries Threads::Threads ${CMAKE_DL_LIBS})
 endif()
 
 # The kernels' text goes into the module, to be compiled on first use.

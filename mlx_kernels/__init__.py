@@ -4,7 +4,8 @@
 from mlx_kernels import _requirements  # noqa: F401
 
 # isort: split
-from mlx_kernels import fft
+from mlx_kernels import fft, nn
+from mlx_kernels._patch import patch
 from mlx_kernels.cpu import set_simd, set_thread_count, simd, simd_variants, thread_count
 from mlx_kernels.hadamard import hadamard_matrix, hadamard_transform
 from mlx_kernels.matmul import block_masked_mm, masked_gemv
@@ -43,6 +44,8 @@ __all__ = [
     "max",
     "mean",
     "min",
+    "nn",
+    "patch",
     "prod",
     "set_simd",
     "set_thread_count",

@@ -83,6 +83,7 @@ def stft(
     scale: float,
     power: float,
     filterbank: mx.array | None,
+    floor: float,
     stream: object,
     /,
 ) -> mx.array: ...

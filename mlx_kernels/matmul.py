@@ -17,7 +17,7 @@ from mlx_kernels._arguments import (
 
 Mask = mx.array | bool | float | None
 
-_MM_BLOCKS = (16, 32, 64, 128)
+MM_BLOCKS = (16, 32, 64, 128)
 _GEMV_BLOCKS = (1, 2, 4, 8, 16, 32, 64, 128)
 _FLOATS = (mx.float32, mx.bfloat16, mx.float16, mx.float64)
 _NO_THRESHOLD = -1.0
@@ -52,7 +52,7 @@ def block_masked_mm(
     """
     op = "block_masked_mm"
     a, b = _operands(op, ("a", "b"), a, b, stream)
-    block_size = _block(op, block_size, _MM_BLOCKS)
+    block_size = checked_block(op, block_size, MM_BLOCKS)
     return _ext.block_masked_mm(
         a,
         b,
@@ -99,9 +99,9 @@ def masked_gemv(
             raise ValueError(
                 f"[{op}] block_size must be an int or (rows, columns), got {block_size}."
             )
-        rows, columns = (_block(op, side, _GEMV_BLOCKS) for side in block_size)
+        rows, columns = (checked_block(op, side, _GEMV_BLOCKS) for side in block_size)
     else:
-        rows = columns = _block(op, block_size, _GEMV_BLOCKS)
+        rows = columns = checked_block(op, block_size, _GEMV_BLOCKS)
     thresholds, limit = None, _NO_THRESHOLD
     if isinstance(threshold, mx.array):
         thresholds = _factor(op, "threshold", threshold, mat)
@@ -142,7 +142,7 @@ def _operands(
     return a.astype(dtype, stream=stream), b.astype(dtype, stream=stream)
 
 
-def _block(op: str, size: object, allowed: tuple[int, ...]) -> int:
+def checked_block(op: str, size: object, allowed: tuple[int, ...]) -> int:
     size = size if type(size) is int else integer(op, "block_size", size)
     if size not in allowed:
         raise ValueError(f"[{op}] block_size must be one of {allowed}, got {size}.")

@@ -154,9 +154,9 @@ def reduction(
         elif name in ("sum", "prod", "all", "any"):
             result = getattr(np, name)(a, **options)
         else:
-            result = getattr(np, name[-3:])(
-                a, initial=np.inf if "min" in name else -np.inf, **options
-            )
+            end = np.inf if "min" in name else -np.inf
+            initial = complex(end, end) if np.iscomplexobj(a) else end
+            result = getattr(np, name[-3:])(a, initial=initial, **options)
     if name.startswith("arg"):
         hits = np.moveaxis(chosen & ((a == result) | np.isnan(a)), sorted(axes), range(len(axes)))
         result = (

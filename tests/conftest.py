@@ -15,12 +15,16 @@ def pytest_addoption(parser):
         choices=list(backends.available()),
         help="run the op tests on this back end only; may be repeated",
     )
+    parser.addoption("--cases", type=int, default=400, help="how many random cases test_fuzz runs")
 
 
 def pytest_generate_tests(metafunc):
     if "backend" in metafunc.fixturenames:
         names = metafunc.config.getoption("backend") or backends.available()
         metafunc.parametrize("backend", names, indirect=True)
+    if "seeds" in metafunc.fixturenames:
+        cases = range(metafunc.config.getoption("cases"))
+        metafunc.parametrize("seeds", [cases[i : i + 100] for i in cases[::100]], ids=str)
 
 
 @pytest.fixture

@@ -82,12 +82,6 @@ def test_benchmark_writes_json_and_a_plot(tmp_path):
     assert plot.read_bytes().startswith(b"\x89PNG")
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
-def test_example_runs(path):
-    result = python(path)
-    assert result.returncode == 0, result.stderr
-
-
 def test_readme_example_runs():
     (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
     result = python(

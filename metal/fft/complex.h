@@ -59,5 +59,11 @@ MK_INLINE V magnitude_to(Complex<V> z, float power) {
   return Whole == 1 ? Math::sqrt(square) : Math::exp(Math::log(square) * (0.5f * power));
 }
 
+// NaN stays.
+template <typename Math, typename V>
+MK_INLINE V floored_log10(V x, V floor) {
+  return Math::log(Math::larger(x, floor)) * 0.434294482f;
+}
+
 }  // namespace fft
 }  // namespace mk

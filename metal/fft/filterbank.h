@@ -47,6 +47,7 @@ MK_INLINE void apply_filterbank(const threadgroup float* powers, const device fl
           total = fma(weights[bin * (C::dense_bank ? 1 : shape.stride)], powers[bin], total);
       }
     }
+    if (shape.floor != 0.0f) total = floored_log10<ScalarMath>(total, float(shape.floor));
     out[line.out + row * params.header.out.stride] = total;
   }
 }

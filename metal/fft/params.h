@@ -50,6 +50,8 @@ struct Window {
 struct Filterbank {
   int64_t row_stride, stride;
   int32_t rows, bins;
+  float floor;  // if not 0, each sum becomes the log10 of no less than this
+  uint32_t unused;
 };
 
 struct Header {

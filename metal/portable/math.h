@@ -14,6 +14,13 @@ struct ScalarMath {
 
   static MK_INLINE float signed_value(uint bits) { return float(as_type<int>(bits)); }
 
+  template <typename T>
+  static MK_INLINE bool is_nonzero(T x) {
+    return x != T(0);
+  }
+  // Apple's GPUs compare subnormal values as zero.
+  static MK_INLINE bool is_nonzero(float x) { return as_type<uint>(x) << 1 != 0; }
+
   // NaN wins.
   template <typename T>
   static MK_INLINE T larger(T a, T b) {

@@ -82,7 +82,7 @@ struct Reducer {
     for (int i = 0; i < N; i++) {
       V value = values[i];
       if (Op == op_absmax) value = Math::magnitude(value);
-      if (Op == op_all || Op == op_any) value = value != number(0) ? number(1) : number(0);
+      if (Op == op_all || Op == op_any) value = Math::is_nonzero(value) ? number(1) : number(0);
       if (spreads) value = value - s.c;
       x[i] = Masked ? (kept[i] ? value : identity()) : value;
       if (Masked) count = count + (kept[i] ? number(1) : number(0));

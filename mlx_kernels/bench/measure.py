@@ -26,12 +26,13 @@ Runner = Callable[[int], object]
 
 
 def measure(job: Job, rounds: int) -> Result:
+    mx.clear_cache()
     inputs = job.make_inputs()
     mx.eval(inputs)
     first_call, memory, result = _first_call(job.ours, inputs)
     error = job.error(result, *inputs)
     correct = error <= job.slack * TOLERANCE.get(result.dtype, 0)
-    most_calls = _calls_that_fit(max(result.nbytes, job.floor_bytes // 2))
+    most_calls = _calls_that_fit(max(result.nbytes, job.floor_bytes // 2, memory))
     memory_ratio = memory / result.nbytes
     del result
 

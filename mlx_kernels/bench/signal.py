@@ -216,7 +216,7 @@ def _gradients(op: Op) -> Op:
     """The result is its own cotangent. All gradients are computed, and the first returned."""
 
     def gradients(*inputs: mx.array) -> mx.array:
-        first, *others = mx.vjp(op, inputs, [op(*inputs)])[1]
+        first, *others = mx.vjp(op, list(inputs), [op(*inputs)])[1]
         return mx.depends(first, others) if others else first
 
     return gradients

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import mlx.core as mx
 
-from mlx_kernels.bench import fft, gemm, gemv, hadamard, reduce, signal
+from mlx_kernels.bench import fft, gemm, gemv, hadamard, layers, reduce, signal
 from mlx_kernels.bench.job import Job, Result
 from mlx_kernels.bench.measure import measure
 
@@ -17,6 +17,7 @@ FAMILIES = {
     "reduce": reduce,
     "fft": fft,
     "signal": signal,
+    "layers": layers,
 }
 
 

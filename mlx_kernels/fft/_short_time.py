@@ -34,7 +34,7 @@ def stft(
     if halved:
         _checks.check_real("stft", "x", x.dtype, ", or use onesided=False")
     scale = _checks.scale("stft", norm, frames.n, inverse=False)
-    return _ext.stft(x, *frames, _padding("stft", pad_mode), halved, scale, 0, None, stream)
+    return _ext.stft(x, *frames, _padding("stft", pad_mode), halved, scale, 0, None, 0, stream)
 
 
 def spectrogram(
@@ -51,6 +51,25 @@ def spectrogram(
     stream: Stream = None,
 ) -> mx.array:
     """`filterbank @ abs(stft(x)) ** power`, without storing the complex frames."""
+    return filtered_powers(
+        x, n_fft, hop_length, win_length, window, center, pad_mode, power, filterbank, 0.0, stream
+    )
+
+
+def filtered_powers(
+    x: mx.array,
+    n_fft: int,
+    hop_length: int | None,
+    win_length: int | None,
+    window: mx.array | None,
+    center: bool,
+    pad_mode: str,
+    power: float,
+    filterbank: mx.array | None,
+    floor: float,
+    stream: Stream,
+) -> mx.array:
+    """A spectrogram. With a filterbank and a `floor`, the log10 of no less than that."""
     op = "spectrogram"
     x = _signal(op, x, stream)
     frames = _frames(op, n_fft, hop_length, win_length, window, center, stream)
@@ -60,7 +79,7 @@ def spectrogram(
     halved = x.dtype != mx.complex64
     options = (*frames, _padding(op, pad_mode), halved, 1.0, power)
     if filterbank is None:
-        return _ext.stft(x, *options, None, stream)
+        return _ext.stft(x, *options, None, 0.0, stream)
     filterbank = _weights(op, "filterbank", filterbank, stream)
     bins = frames.n // 2 + 1 if halved else frames.n
     if filterbank.ndim != 2 or filterbank.shape[1] != bins:
@@ -69,8 +88,9 @@ def spectrogram(
             f"(filters, {bins})."
         )
     if frames.n <= MAX_FUSED_FILTERBANK // (1 if halved and frames.n % 2 == 0 else 2):
-        return _ext.stft(x, *options, filterbank, stream)
-    return block_masked_mm(filterbank, _ext.stft(x, *options, None, stream), stream=stream)
+        return _ext.stft(x, *options, filterbank, floor, stream)
+    sums = block_masked_mm(filterbank, _ext.stft(x, *options, None, 0.0, stream), stream=stream)
+    return mx.log10(mx.maximum(sums, floor, stream=stream), stream=stream) if floor else sums
 
 
 def istft(

@@ -130,7 +130,7 @@ def rfftn(
     norm: str | None = "backward",
     stream: Stream = None,
 ) -> mx.array:
-    """`rfft` over `axes`, by default the last `len(s)`, or all. The last of them is the real one."""
+    """`rfft` over `axes`, by default the last `len(s)`, or all. The last is the real one."""
     return _over("rfftn", a, s, axes, norm, stream)
 
 
@@ -141,7 +141,7 @@ def irfftn(
     norm: str | None = "backward",
     stream: Stream = None,
 ) -> mx.array:
-    """`irfft` over `axes`, by default the last `len(s)`, or all. The last of them is the real one."""
+    """`irfft` over `axes`, by default the last `len(s)`, or all. The last is the real one."""
     return _over("irfftn", a, s, axes, norm, stream)
 
 

@@ -55,7 +55,8 @@ def _reduce(
     everything = mx.array(True) if where is None else where
     if name in ("min", "max", "argmin", "argmax"):
         peak = real(extreme, a.real, keepdims=True)
-        tied = everything & ((a.real == peak) | mx.isnan(a.real))
+        # Not & and |, which MLX maps wrongly under vmap if their operands differ in rank.
+        tied = mx.logical_and(everything, mx.logical_or(a.real == peak, mx.isnan(a.real)))
         second = real(name, a.imag, where=tied)
         return second if name.startswith("arg") else _join(real(name, a.real), second)
 
@@ -63,6 +64,9 @@ def _reduce(
     base = mx.where(mx.isinf(peak), 0, peak)
     powers = mx.exp(mx.where(everything, a - base, 0))
     total = by_parts("sum", powers, keepdims=True)
+    if name != "logsumexp":
+        # With nothing selected the results are dropped, but must not bring NaN into a gradient.
+        total = mx.where(total == 0, 1, total)
     if name == "softmax":
         return mx.where(everything, powers / total, 0)
     if name == "log_softmax":
@@ -74,5 +78,6 @@ def _reduce(
 def _join(real: mx.array, imaginary: mx.array) -> mx.array:
     """Exactly, where 1j * inf would make a NaN."""
     finite = mx.isfinite(imaginary)
-    exact = mx.stop_gradient(mx.stack([real, imaginary], axis=-1).view(mx.complex64).squeeze(-1))
+    parts = mx.stack([mx.stop_gradient(real), mx.stop_gradient(imaginary)], axis=-1)
+    exact = parts.view(mx.complex64).squeeze(-1)
     return mx.where(finite, real + 1j * mx.where(finite, imaginary, 0), exact)

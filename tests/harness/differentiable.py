@@ -47,8 +47,8 @@ class Differentiable:
             )
             for sign in (1, -1)
         )
-        # A constant infinity has no slope.
-        return np.subtract(ahead, behind, out=np.zeros_like(ahead), where=ahead != behind) / (
+        # A constant infinity or NaN has no slope.
+        return np.subtract(ahead, behind, out=np.zeros_like(ahead), where=np.isfinite(ahead)) / (
             2 * STEP
         )
 

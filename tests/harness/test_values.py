@@ -73,6 +73,14 @@ def test_random_case(backend, entry, seed):
 
 
 @each_thorough_case
+def test_mlx_reads_a_large_result_in_its_true_order(entry, case):
+    call = Call(entry, case)
+    result = mx.vmap(call.op)(*call.fresh_arrays(batch=(2048,)))
+    by_columns = views.apply(views.transposed, result)
+    assert not (result != by_columns).any()
+
+
+@each_thorough_case
 def test_same_bits_on_every_run_and_thread_count(backend, entry, case):
     call = Call(entry, case)
     # Enough work for several threads, where threads are what runs it.

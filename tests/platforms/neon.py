@@ -15,7 +15,7 @@ from tests.platforms import cross
 from tests.toolchain import CACHE, ROOT, cached, run
 
 PYTHON = "3.11"
-PACKAGES = f"python{PYTHON},libpython{PYTHON}-dev,libstdc++6,libgomp1"
+PACKAGES = f"python{PYTHON},libpython{PYTHON}-dev,libstdc++6"
 WHEELS = [f"mlx=={MLX_VERSION}", f"mlx-cpu=={MLX_VERSION}", "numpy", "pytest", "pytest-xdist"]
 WHEELS += ["pluggy", "iniconfig", "packaging", "pygments", "execnet"]
 

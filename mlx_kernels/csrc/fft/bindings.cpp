@@ -39,14 +39,15 @@ void bind_fft(nb::module_& module) {
   module.def(
       "stft",
       [](const mx::array& x, int n, int hop, int pad, const Optional& window, int padding,
-         bool real, double scale, float power, const Optional& bank, nb::handle stream) {
+         bool real, double scale, float power, const Optional& bank, float floor,
+         nb::handle stream) {
         Framing f = framing(power == 0 ? "stft" : "spectrogram",
                             Direction::usual(n, real, false, scale), hop, pad, padding, window);
-        f.power = power;
+        f.power = power, f.floor = floor;
         return short_time({x, window, bank}, f, stream_for(f.op, stream, x));
       },
       nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(),
-      nb::arg(), nb::arg().none(), nb::arg().none());
+      nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none());
   module.def(
       "istft",
       [](const mx::array& spectra, int n, int hop, int pad, const Optional& window, bool real,

@@ -51,8 +51,10 @@ struct Cells {
   }
 };
 
-MK_INLINE Floats reversed(Floats x) {
-  return swap_lanes<width - 1>(x);
+// The first `count` lanes, backwards.
+MK_INLINE Points reversed(Points x, int count) {
+  auto sources = (count - 1 - lane_numbers<Vec<int32_t>>()) & (width - 1);
+  return {permute(x.re, sources), permute(x.im, sources)};
 }
 
 // Whether a line is better moved as a run of its own, and transposed.

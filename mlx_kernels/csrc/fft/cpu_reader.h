@@ -122,8 +122,8 @@ struct Reader {
         available = samples().count;
     bool zeros = port.end.padding == pad_zeros && port.period == 0;
     bool level = lines.level();
-    bool reversible = port.period > 0 && lines.adjacent &&
-                      (level || (lines.ascending() && lines.count == width && stride == 1));
+    bool reversible =
+        port.period > 0 && lines.adjacent && (level || (lines.ascending() && stride == 1));
     float sign = port.end.conjugates ? -1 : 1;
     int i = 0;
     if (lines.adjacent && lines.count == width && lines.least_sample + beyond >= 0) {
@@ -152,7 +152,7 @@ struct Reader {
         x = Points{};
       } else if (reversible && low >= limit && n - low < available) {
         x = conjugate(load_adjacent(data + Parts * (lines.offsets[0] + (n - high) * stride)));
-        if (!level) x = {reversed(x.re), reversed(x.im)};
+        if (!level) x = reversed(x, lines.count);
       } else {
         x = gather_checked(step);
       }

@@ -190,6 +190,7 @@ class PassWorker {
       const float* weights = arrays_.bank + row * bank.row_stride;
       for (int bin = arrays_.bands[2 * row]; bin < arrays_.bands[2 * row + 1]; bin++)
         total += powers[core_.out_slots[bin]].re * weights[bin * bank.stride];
+      if (bank.floor != 0) total = floored_log10<VectorMath>(total, splat(bank.floor));
       float* to = static_cast<float*>(out_) + row * pass_.out.end.samples.stride;
       if (lines.adjacent) store_part(to + lines.starts[0], total, lines.count);
       for (int l = 0; !lines.adjacent && l < lines.count; l++) to[lines.starts[l]] = total[l];

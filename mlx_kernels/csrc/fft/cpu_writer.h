@@ -92,9 +92,8 @@ struct Writer {
 
   // The mirror images of lines first to end, whose positions ascend, as one run.
   MK_INLINE void store_mirrored(int first, int end, int step, Points x) const {
-    auto sources = (end - 1 - lane_numbers<Vec<int32_t>>()) & (width - 1);
     store_adjacent(data + 2 * (lines.offsets[0] + n - (lines.positions[0] + step + end - 1)),
-                   {permute(x.re, sources), -permute(x.im, sources)}, end - first);
+                   conjugate(reversed(x, end)), end - first);
   }
 
   void write_elements() const {

@@ -94,7 +94,7 @@ Job analysis_job(const Framing& f, const FramingArguments<View>& views, Element 
   job.power = f.power;
   if (views.window) job.window = window_of(f, views.window);
   if (auto& bank = views.bank)
-    job.bank = {bank->strides[0], bank->strides[1], bank->shape[0], bank->shape[1]};
+    job.bank = {bank->strides[0], bank->strides[1], bank->shape[0], bank->shape[1], f.floor};
   add_batch(job, {shape.back(), 0, strides.back(), 0, 1});
   add_leading_axes(job, views.data, 1, strides, 2);
   return job;

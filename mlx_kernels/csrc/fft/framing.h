@@ -15,7 +15,8 @@ struct Framing {
   Padding padding;
   int window_start, window_count;  // with no window, 0 and n
 
-  float power = 0;          // forward: if not 0, magnitudes to this power are the result
+  float power = 0;  // forward: if not 0, magnitudes to this power are the result
+  float floor = 0;  // with a filterbank: if not 0, the result is the log10 of no less than this
   bool all_bins = false;    // forward: the result has only the frames of `like`, and not its bins
   bool normalizes = false;  // inverse: the result is divided by the sum of the squared windows
   int length = -1;          // inverse: the result's, if it is not what the frames cover

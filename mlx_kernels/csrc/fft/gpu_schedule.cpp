@@ -118,7 +118,8 @@ double cost_of(const Core& core, const Situation& situation, const Threadgroup& 
   // A core needs several threadgroups, so that one computes while another waits for memory.
   int resident = core_registers / (group.threads * group.registers);
   double overlap = resident >= 4 ? 3 : resident >= 2 ? 2 : 1.3;
-  double crowding = group.values > 16   ? 1 + (group.values - 16) * 0.025
+  double crowding = group.values > 16
+                        ? 1 + (group.values - 16) * (situation.in_across ? 0.012 : 0.025)
                     : group.values < 10 ? 1.25
                                         : 1;
   return std::pow(std::pow(memory, overlap) + std::pow(work * crowding, overlap), 1 / overlap);
@@ -196,7 +197,9 @@ void Gpu::schedule(Core& best, const Situation& situation) const {
       core.lanes = lanes;
       int along = lines_along(lanes, situation.has_bank);
       int wide = std::max<int>({situation.neighbours, int(power_below(along)),
-                                is_spread(core, situation) || situation.ragged ? simd_lanes : 1});
+                                situation.ragged             ? 2 * simd_lanes
+                                : is_spread(core, situation) ? simd_lanes
+                                                             : 1});
       for (int lines :
            {across || is_spread(core, situation) ? wide : along, wide / 2, wide / 4, wide / 8, 1}) {
         if (lines < 1 || lines * lanes > limits_.max_threads) continue;

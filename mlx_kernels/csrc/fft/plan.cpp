@@ -179,7 +179,7 @@ GpuTransform::GpuTransform(Plan& plan, const Job& job, Bindings arrays, const Gp
             bundles = ceil_div(piece_, tree_.bundle);
     int64_t most = std::max<int64_t>(1, std::min(2 * output, most_scratch_bytes) / bundle_bytes);
     piece_ = ceil_div(bundles, ceil_div(bundles, most)) * tree_.bundle;
-    // Passes that only read it bind it as updated too, or the next piece would not wait for them.
+    // Passes that only read it bind it as updated too, or on CUDA the next piece would not wait.
     scratch = add_scratch(plan, Element::c64, piece_ * tree_.scratch());
   }
   if (passes_[0].in.weighted) weights = add_table(plan, weights_of(job, tree_));

@@ -78,8 +78,8 @@ class ShortTime : public Op {
   void describe(std::string& key) const override {
     const Framing& f = framing_;
     f.direction.describe(key);
-    append(key, f.hop, f.pad, f.padding, f.window_start, f.window_count, f.power, f.all_bins,
-           f.normalizes, f.length, f.fixed_bins, out_, places_.window.has_value(),
+    append(key, f.hop, f.pad, f.padding, f.window_start, f.window_count, f.power, f.floor,
+           f.all_bins, f.normalizes, f.length, f.fixed_bins, out_, places_.window.has_value(),
            places_.bank.has_value());
   }
 

@@ -1,5 +1,7 @@
 #include "fft/stft_derivatives.h"
 
+#include <numbers>
+
 #include "fft/transform.h"
 #include "masked/primitive.h"
 #include "mlx/ops.h"
@@ -9,7 +11,7 @@ namespace mk::fft {
 
 StftDerivatives::StftDerivatives(StftArguments primals, const Framing& framing, mx::Stream stream)
     : primals_(std::move(primals)), framing_(framing), linear_(framing), stream_(stream) {
-  linear_.power = 0;
+  linear_.power = linear_.floor = 0;
   linear_.normalizes = false;
 }
 
@@ -77,6 +79,18 @@ mx::array StftDerivatives::powers() const {
   return short_time({primals_.data, primals_.window}, framing_, stream_);
 }
 
+// `change` times the slope of the logarithm, if there is one.
+mx::array StftDerivatives::through_log(const mx::array& change) const {
+  if (framing_.floor == 0) return change;
+  Framing plain = framing_;
+  plain.floor = 0;
+  mx::array sums = short_time(primals_, plain, stream_), floor(framing_.floor);
+  mx::array slope = mx::divide(mx::array(std::numbers::log10e_v<float>),
+                               mx::maximum(sums, floor, stream_), stream_);
+  return mx::where(mx::greater(sums, floor, stream_), mx::multiply(change, slope, stream_),
+                   mx::array(0.0f), stream_);
+}
+
 mx::array StftDerivatives::product(const mx::array& a, const mx::array& b) const {
   return masked::block_masked_mm({{a, b}, {{128, 128, 128}}}, stream_);
 }
@@ -97,7 +111,7 @@ mx::array StftDerivatives::envelope(const mx::array& window) const {
 }
 
 mx::array StftDerivatives::push_forward(Operand operand, const mx::array& tangent) const {
-  if (operand == Operand::bank) return product(tangent, powers());
+  if (operand == Operand::bank) return through_log(product(tangent, powers()));
   const auto& [data, window, bank, like] = primals_;
   mx::array change = operand == Operand::data ? linear(tangent, window) : linear(data, tangent);
   if (framing_.power != 0) {
@@ -105,7 +119,7 @@ mx::array StftDerivatives::push_forward(Operand operand, const mx::array& tangen
     mx::array along =
         mx::real(mx::multiply(mx::conjugate(spectra, stream_), turned(change), stream_), stream_);
     change = turned(half_slope(spectra, mx::add(along, along, stream_)));
-    return bank ? product(*bank, change) : change;
+    return bank ? through_log(product(*bank, change)) : change;
   }
   if (!framing_.normalizes || change.size() == 0) return change;
   if (operand == Operand::data) return short_time({tangent, window}, framing_, stream_);
@@ -119,9 +133,9 @@ mx::array StftDerivatives::push_forward(Operand operand, const mx::array& tangen
 }
 
 std::vector<mx::array> StftDerivatives::pull_back(const std::vector<Operand>& operands,
-                                                  const mx::array& cotangent) const {
+                                                  const mx::array& given) const {
   const auto& [data, window, bank, like] = primals_;
-  mx::array inner = cotangent, least(least_envelope);
+  mx::array cotangent = through_log(given), inner = cotangent, least(least_envelope);
   std::optional<mx::array> sums;
   if (framing_.power != 0) {
     mx::array spectra = turned(linear(data, window));

@@ -27,6 +27,7 @@ class StftDerivatives {
   mx::array turned(const mx::array& a) const;
   mx::array half_slope(const mx::array& spectra, const mx::array& change) const;
   mx::array powers() const;
+  mx::array through_log(const mx::array& change) const;
   mx::array product(const mx::array& a, const mx::array& b) const;
 
   // The sum of a window over the frames, as one row.

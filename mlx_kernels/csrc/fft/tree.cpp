@@ -18,11 +18,13 @@ Situation whole_lines(const Job& job) {
           job.bank.bins > 0, job.out_across() && job.out.samples.stride % 4 != 0};
 }
 
-// The last factor lies along the rows of scratch. A transform's result leaves them transposed.
-Situation rows(Kind kind, bool transposes, int bundle) {
+// The last factor lies along the rows of scratch. A transform's result leaves them transposed, in
+// runs as long as the first factor.
+Situation rows(Kind kind, bool transposes, int bundle, int first) {
   if (bundle > 1) return columns;
-  return {transposes && kind == to_real, transposes && kind != to_real,
-          transposes ? widest_bundle : 1, false};
+  if (!transposes) return {false, false, 1, false};
+  return {kind == to_real, kind != to_real, widest_bundle, false,
+          kind == from_real || (kind != to_real && first % 4 != 0)};
 }
 
 int rows_after(const Core& first) {
@@ -77,8 +79,7 @@ class Search {
     for (int factor = 2; factor <= std::min(size / 2, machine_.longest()); factor++) {
       if (size % factor == 0) factors.push_back(factor);
     }
-    Situation last_situation =
-        rows(kind, !convolves && job_.purpose == Purpose::transform, bundle_);
+    bool transposes = !convolves && job_.purpose == Purpose::transform;
     // A convolution comes back through its columns.
     double visits = convolves ? 2 : 1;
     const int* fixed = job_.fixed_lengths;
@@ -91,6 +92,7 @@ class Search {
           double(row_count) * rest * machine_.scratch_cost(int64_t(row_count) * rest * bundle_);
       double cost = visits * (first.cost * side_by_side(rest) + scratch);
       if (cost >= tree_.cost) continue;
+      Situation last_situation = rows(kind, transposes, bundle_, n1);
       if (!fixed[1]) {
         const Core& last = best(rest, complex_to_complex, convolves, last_situation);
         offer({{first, last}, size, chirped, bundle_, cost + last.cost * side_by_side(row_count)});
@@ -144,7 +146,7 @@ std::vector<Pass> skeleton(const Job& job, const Tree& tree) {
   bool transposes = job.purpose == Purpose::transform && !tree.chirped;
   passes.push_back({cores.back(), port(1, rest, n3),
                     transposes ? port(n1 * n2, 1, n1) : port(1, rest, n3), row_count, n2,
-                    rows(job.kind, transposes, tree.bundle)});
+                    rows(job.kind, transposes, tree.bundle, n1)});
   if (cores.back().algorithm == convolution) {
     for (int i = cores.size() - 2; i >= 0; i--) passes.push_back(backwards(passes[i]));
   } else if (job.kind == to_real) {

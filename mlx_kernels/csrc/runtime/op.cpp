@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "mlx/backend/common/utils.h"
 #include "mlx/backend/cpu/encoder.h"
 #include "mlx/ops.h"
 #include "mlx/utils.h"
@@ -46,7 +47,9 @@ mx::array unallocated(const Scratch& scratch) {
 void allocate_aligned(mx::array& array) {
   if (array.nbytes() < 1 << 16) return array.set_data(mx::allocator::malloc(array.nbytes()));
   HostMemory memory(array.nbytes());
-  array.set_data(std::move(memory.buffer), array.size(), array.strides(), array.flags(),
+  // A new array's flags claim both orders, until its data is set.
+  auto [size, by_rows, by_columns] = mx::check_contiguity(array.shape(), array.strides());
+  array.set_data(std::move(memory.buffer), size, array.strides(), {true, by_rows, by_columns},
                  memory.offset);
 }
 
@@ -186,7 +189,7 @@ void Op::launch(Launcher& launcher, const std::vector<mx::array>& inputs,
   describe(key);
   append(key, stream().index, mx::env::enable_tf32());
   for (const mx::array& input : inputs) {
-    append(key, input.dtype().val(), uint8_t(input.offset() % max_alignment), input.ndim());
+    append(key, input.dtype().val(), uint8_t(misalignment_of(input)), input.ndim());
     for (size_t axis = 0; axis < input.ndim(); axis++) {
       append(key, input.shape()[axis], input.strides()[axis]);
     }

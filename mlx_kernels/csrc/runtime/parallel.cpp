@@ -3,13 +3,8 @@
 #include <algorithm>
 #include <atomic>
 #include <memory>
-#include <thread>
 
-#ifdef __APPLE__
-#include <dispatch/dispatch.h>
-#else
-#include <omp.h>
-#endif
+#include "runtime/helpers.h"
 
 namespace mk {
 
@@ -20,27 +15,7 @@ constexpr int64_t least_work = 1 << 16;
 // More ranges than threads, so that a slow or busy core holds nobody up.
 constexpr int64_t ranges_per_thread = 8;
 
-#ifdef __APPLE__
-
-std::atomic<int> threads = int(std::thread::hardware_concurrency());
-
-template <typename Worker>
-void run_workers(int count, Worker worker) {
-  dispatch_apply_f(count, DISPATCH_APPLY_AUTO, &worker,
-                   [](void* context, size_t) { (*static_cast<Worker*>(context))(); });
-}
-
-#else
-
-std::atomic<int> threads = omp_get_max_threads();
-
-template <typename Worker>
-void run_workers(int count, Worker worker) {
-#pragma omp parallel num_threads(count)
-  worker();
-}
-
-#endif
+std::atomic<int> threads = default_thread_count();
 
 }  // namespace
 
@@ -58,8 +33,7 @@ void parallel_for(int64_t count, int64_t cost, const std::function<void(int64_t,
   if (worthwhile < 2 || workers < 2) return body(0, count);
   int64_t ranges = std::min(worthwhile, workers * ranges_per_thread);
   std::atomic<int64_t> next = 0;
-  // Always the whole team: OpenMP ends and restarts threads when the team's size changes.
-  run_workers(workers, [&] {
+  run_with_helpers(std::min<int64_t>(workers, ranges) - 1, [&] {
     for (int64_t range; (range = next++) < ranges;) {
       body(count * range / ranges, count * (range + 1) / ranges);
     }

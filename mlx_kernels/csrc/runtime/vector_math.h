@@ -25,6 +25,11 @@ struct VectorMath {
     return __builtin_convertvector(Vec<int32_t>(bits), Vec<float>);
   }
 
+  template <typename V>
+  static MK_INLINE auto is_nonzero(V x) {
+    return x != 0;
+  }
+
   // NaN wins.
   template <typename V>
   static MK_INLINE V larger(V a, V b) {

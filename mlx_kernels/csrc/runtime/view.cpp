@@ -23,7 +23,7 @@ View::View(const mx::array& array)
     : element(Element(array.dtype().val())),
       shape(array.shape()),
       strides(array.strides()),
-      misalignment(array.offset() % max_alignment) {}
+      misalignment(misalignment_of(array)) {}
 
 int64_t stride_from_end(const mx::Shape& shape, const mx::Strides& strides, int back) {
   int d = int(shape.size()) - back;

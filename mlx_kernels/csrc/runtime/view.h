@@ -13,11 +13,22 @@ namespace mx = mlx::core;
 // No kernel asks for more alignment than this.
 constexpr int max_alignment = 16;
 
+// Bytes past a multiple of max_alignment.
+inline int misalignment_of(const mx::array& array) {
+#ifdef __APPLE__
+  // A Metal buffer may be another library's memory, at any address.
+  return array.size() == 0 ? 0 : uintptr_t(array.data<char>()) % max_alignment;
+#else
+  // Asking CUDA's for their address would move them to the host.
+  return array.offset() % max_alignment;
+#endif
+}
+
 struct View {
   Element element;
   mx::Shape shape;
   mx::Strides strides;
-  int misalignment;  // bytes past a multiple of max_alignment
+  int misalignment;
 
   explicit View(const mx::array& array);
 };

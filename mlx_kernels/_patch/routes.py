@@ -1,0 +1,111 @@
+"""Which calls stock MLX keeps under a patch: those that it computes as fast, and rightly.
+
+A route takes the op's own arguments. The GPU's rules come from an H100, and also stand for Metal.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import mlx.core as mx
+
+Route = Callable[..., bool]
+
+# Under this many elements a call takes the time that the host needs to make it.
+SMALL_ON_A_GPU = 1 << 18
+SMALL_ON_THE_CPU = 1 << 8
+
+_HAS_GPU = mx.is_available(mx.gpu)
+_HALVES = (mx.float16, mx.bfloat16)
+
+
+def reduction(name: str) -> Route:
+    # Stock MLX takes several kernels for these, or sums them in half precision.
+    composed = name in ("mean", "var", "std")
+
+    def keeps(
+        a: mx.array, /, axis: Any = None, *_: Any, stream: Any = None, **options: Any
+    ) -> bool:
+        if type(a) is not mx.array or a.dtype == mx.complex64:
+            return True
+        if name == "softmax" and not mx.issubdtype(a.dtype, mx.floating):
+            return True
+        if composed or not _on_gpu(stream) or "where" in options or "dtype" in options:
+            return False
+        if a.size < SMALL_ON_A_GPU:
+            return a.size > 0
+        # On long rows both are at the memory's speed.
+        return name == "sum" and a.ndim > 0 and a.shape[-1] >= 1024
+
+    return keeps
+
+
+def transform(name: str) -> Route:
+    def keeps(
+        a: mx.array, n: Any = None, axis: Any = -1, *rest: Any, stream: Any = None, **_: Any
+    ) -> bool:
+        if type(a) is not mx.array or a.ndim == 0 or a.size == 0:
+            return type(a) is not mx.array
+        if not _on_gpu(rest[1] if len(rest) == 2 and "stft" not in name else stream):
+            return a.size < SMALL_ON_THE_CPU and name in ("fft", "ifft", "rfft", "irfft")
+        # Stock MLX is as fast only where it needs no pass to cast, pad, transpose or scale.
+        if name not in ("fft", "rfft") or a.dtype != (
+            mx.complex64 if name == "fft" else mx.float32
+        ):
+            return False
+        length = a.shape[-1]
+        if a.size < SMALL_ON_A_GPU:
+            return True
+        if axis not in (-1, a.ndim - 1) or n not in (None, length):
+            return False
+        if name == "rfft":
+            return length <= 1 << 16 and length.bit_count() == 1
+        return length <= 1 << 14 and 30030**14 % length == 0
+
+    return keeps
+
+
+def hadamard(a: mx.array, scale: Any = None, *, stream: Any = None, **options: Any) -> bool:
+    if type(a) is not mx.array or a.ndim == 0:
+        return True
+    small = 0 < a.size < SMALL_ON_A_GPU and 1 < a.shape[-1] <= 8192
+    plain = not options and a.dtype in (mx.float32, *_HALVES)
+    return small and plain and a.shape[-1].bit_count() == 1 and _on_gpu(stream)
+
+
+def crashes_stock_hadamard(a: object = None, *_: object) -> bool:
+    """It takes any multiple of 12, 20 or 28 for one by a power of two."""
+    if not isinstance(a, mx.array) or a.ndim == 0 or a.shape[-1] == 0:
+        return False
+    order = next((order for order in (12, 20, 28) if a.shape[-1] % order == 0), 0)
+    return order > 0 and (a.shape[-1] // order).bit_count() > 1
+
+
+def product(
+    a: mx.array,
+    b: mx.array,
+    /,
+    block_size: Any = 64,
+    mask_out: Any = None,
+    mask_lhs: Any = None,
+    mask_rhs: Any = None,
+    *,
+    stream: Any = None,
+    **options: Any,
+) -> bool:
+    if type(a) is not mx.array or type(b) is not mx.array:
+        return True
+    if options or block_size not in (32, 64) or mask_lhs is not None or mask_rhs is not None:
+        return False
+    # With no mask stock MLX runs its dense product. It gets a float mask's gradient wrong.
+    wide = min(math.prod(a.shape[-2:-1]), b.shape[-1] if b.ndim > 1 else 1) > 8
+    is_bool = isinstance(mask_out, mx.array) and mask_out.dtype == mx.bool_
+    single = a.dtype == b.dtype == mx.float32
+    return (mask_out is None or (wide and single and is_bool)) and _on_gpu(stream)
+
+
+def _on_gpu(stream: Any) -> bool:
+    if not _HAS_GPU:
+        return False
+    device = mx.default_device() if stream is None else getattr(stream, "device", stream)
+    return bool(getattr(device, "type", device) == mx.gpu)

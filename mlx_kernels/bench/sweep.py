@@ -1,0 +1,92 @@
+"""Times random calls that nobody tuned against stock MLX, and lists the worst first.
+
+python -m mlx_kernels.bench.sweep [--seed N]
+"""
+
+import argparse
+import math
+from collections.abc import Callable
+
+import mlx.core as mx
+import numpy as np
+
+import mlx_kernels as mk
+from mlx_kernels.bench import report, suite
+from mlx_kernels.bench.job import STOCK, Inputs, Job, Op, dtype_name, on_gpu
+from mlx_kernels.bench.random_calls import FAMILIES, Call
+
+INTERFACES = ("plain", "plain", "compiled", "grad", "vmap", "patched")
+# Each has the values of its argument, in another layout.
+VIEWS: dict[str, Op] = {
+    "dense": lambda x: x,
+    "transposed": lambda x: mx.contiguous(x.swapaxes(-1, -2)).swapaxes(-1, -2),
+    "sliced": lambda x: mx.concatenate([x[..., :1], x, x[..., :2]], -1)[..., 1 : x.shape[-1] + 1],
+    "every other row": lambda x: mx.repeat(x, 2, 0)[::2],
+}
+
+
+def draw(rng: np.random.Generator) -> Job:
+    size = int(2 ** rng.uniform(8, 25 if on_gpu() else 21))
+    call = FAMILIES[rng.integers(len(FAMILIES))](rng, size)
+    view = str(rng.choice(["dense", "dense", *VIEWS]))
+    interface = str(rng.choice([name for name in INTERFACES if name not in call.lacks]))
+    shape = (2, *call.shape) if interface == "vmap" else call.shape
+
+    def make_inputs() -> Inputs:
+        parts = 1 + (call.dtype == mx.complex64)
+        x = mx.random.normal((*shape[:-1], parts * shape[-1]))
+        return (VIEWS[view](x.view(call.dtype) if parts == 2 else x.astype(call.dtype)),)
+
+    ours, stock = _through(interface, call)
+
+    def error(y: mx.array, x: mx.array) -> float:
+        """Against stock MLX in single precision, where its own error is small enough to tell."""
+        if call.name.startswith("irfft"):
+            # On CUDA it uses the imaginary parts that it should ignore.
+            y = ours(x := x.real.astype(mx.complex64))
+        expected = stock(x.astype(mx.result_type(x, mx.float32)))
+        y, expected = (a.astype(mx.result_type(a, mx.float32)) for a in (y, expected))
+        gap, size = (mk.sum(mx.abs(a).astype(mx.float32) ** 2) for a in (y - expected, expected))
+        return max(math.sqrt(float(gap) / (float(size) or 1)) - 2e-3, 0)
+
+    traffic = math.prod(shape) * call.dtype.size * call.traffic * (2 if interface == "grad" else 1)
+    sizes = " x ".join(map(str, call.shape))
+    name = f"{call.name}, {dtype_name(call.dtype)} {sizes}, {view}, {interface}"
+    return Job(
+        "Sweep", name, make_inputs, ours, error, {STOCK: stock}, {}, max(int(traffic), 64), 4
+    )
+
+
+def _through(interface: str, call: Call) -> tuple[Op, Op]:
+    def gradient(op: Op) -> Op:
+        return lambda x: mx.vjp(op, [x], [op(x)])[1][0]
+
+    if interface == "patched":
+        with mk.patch():
+            return call.bind_stock(), call.stock
+    wrappers: dict[str, Callable[[Op], Op]] = {
+        "plain": lambda op: op,
+        "compiled": mx.compile,
+        "grad": gradient,
+        "vmap": mx.vmap,
+    }
+    return wrappers[interface](call.ours), wrappers[interface](call.stock)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m mlx_kernels.bench.sweep", description=__doc__)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--count", type=int, default=100, help="calls to draw (default 100)")
+    options = parser.parse_args()
+    if options.seed < 0 or options.count < 1:
+        parser.error("--seed must be at least 0, and --count at least 1")
+    jobs = [draw(np.random.default_rng([options.seed, number])) for number in range(options.count)]
+    results = suite.run(jobs, rounds=3)
+    results.sort(key=lambda result: (result.correct, result.speedup(STOCK)))
+    print(", ".join(f"{key} {value}" for key, value in report.machine().items()), end="\n\n")
+    print(report.tables(results))
+    return 0 if all(result.correct for result in results) else 1
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -1,0 +1,90 @@
+#include "runtime/helpers.h"
+
+#include <thread>
+
+#ifdef __APPLE__
+
+#include <dispatch/dispatch.h>
+
+namespace mk {
+
+int default_thread_count() {
+  return std::thread::hardware_concurrency();
+}
+
+void run_with_helpers(int helpers, const std::function<void()>& work) {
+  using Work = std::function<void()>;
+  dispatch_apply_f(helpers + 1, DISPATCH_APPLY_AUTO, const_cast<Work*>(&work),
+                   [](void* context, size_t) { (*static_cast<Work*>(context))(); });
+}
+
+}  // namespace mk
+
+#else
+
+#include <sched.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+
+namespace mk {
+
+namespace {
+
+// Not OpenMP, which waits for its whole team. While Python builds the next graph on one of the
+// cores, that costs a time slice for each small kernel.
+class Pool {
+ public:
+  void run(int helpers, const std::function<void()>& work) {
+    if (taken_.exchange(true)) return work();
+    for (; started_ < helpers; started_++) std::thread(&Pool::help, this, started_).detach();
+    wanted_ = helpers;
+    work_ = &work;
+    round_++;
+    round_.notify_all();
+    work();
+    work_ = nullptr;
+    while (inside_ > 0) std::this_thread::yield();
+    taken_ = false;
+  }
+
+ private:
+  void help(int index) {
+    for (;;) {
+      unsigned round = round_;
+      if (index < wanted_) {
+        inside_++;
+        if (const auto* work = work_.load()) (*work)();
+        inside_--;
+      }
+      round_.wait(round);
+    }
+  }
+
+  std::atomic<bool> taken_ = false;
+  std::atomic<const std::function<void()>*> work_ = nullptr;
+  std::atomic<int> wanted_ = 0, inside_ = 0;
+  std::atomic<unsigned> round_ = 0;
+  int started_ = 0;
+};
+
+}  // namespace
+
+int default_thread_count() {
+  const char* setting = std::getenv("OMP_NUM_THREADS");
+  if (int count = setting ? std::atoi(setting) : 0; count > 0) return std::min(count, 1024);
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores)
+                                                          : std::thread::hardware_concurrency();
+}
+
+void run_with_helpers(int helpers, const std::function<void()>& work) {
+  // Never destroyed, since its threads never end.
+  static auto* pool = new Pool;
+  pool->run(helpers, work);
+}
+
+}  // namespace mk
+
+#endif

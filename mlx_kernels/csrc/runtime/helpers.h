@@ -1,0 +1,13 @@
+// Other threads that join in the calling thread's work.
+#pragma once
+
+#include <functional>
+
+namespace mk {
+
+int default_thread_count();
+
+// Calls `work` on this thread, and on up to `helpers` others that are free before it returns.
+void run_with_helpers(int helpers, const std::function<void()>& work);
+
+}  // namespace mk
