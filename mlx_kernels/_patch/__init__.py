@@ -65,8 +65,13 @@ def _namesakes() -> Iterator[tuple[object, str, Function, routes.Route]]:
 
 
 def _replacement(name: str, ours: Function, stock: Function, keeps: routes.Route) -> Function:
+    small = routes.kept_below(name)
+
     @functools.wraps(stock)
     def call(*arguments: Any, **options: Any) -> Any:
+        # A route takes a microsecond or two, which is much for these calls.
+        if small and arguments and type(a := arguments[0]) is mx.array and 0 < a.size < small:
+            return stock(*arguments, **options)
         try:
             if not keeps(*arguments, **options):
                 return ours(*arguments, **options)

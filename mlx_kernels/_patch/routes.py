@@ -13,54 +13,66 @@ Route = Callable[..., bool]
 
 # Under this many elements a call takes the time that the host needs to make it.
 SMALL_ON_A_GPU = 1 << 18
-SMALL_ON_THE_CPU = 1 << 8
+SMALL_FFT_ON_THE_CPU = 1 << 11
 
 _HAS_GPU = mx.is_available(mx.gpu)
+# Stock MLX takes several kernels for the other reductions.
+_ONE_KERNEL = (
+    "sum",
+    "prod",
+    "min",
+    "max",
+    "all",
+    "any",
+    "argmin",
+    "argmax",
+    "logsumexp",
+    "softmax",
+)
 _HALVES = (mx.float16, mx.bfloat16)
 
 
-def reduction(name: str) -> Route:
-    # Stock MLX takes several kernels for these, or sums them in half precision.
-    composed = name in ("mean", "var", "std")
+def kept_below(name: str) -> int:
+    """The size under which stock MLX keeps a call, whatever its other arguments."""
+    if _HAS_GPU and name in (*_ONE_KERNEL, "fft", "rfft"):
+        return SMALL_ON_A_GPU
+    return SMALL_FFT_ON_THE_CPU if name in ("fft", "ifft", "rfft", "irfft") else 0
 
-    def keeps(
-        a: mx.array, /, axis: Any = None, *_: Any, stream: Any = None, **options: Any
-    ) -> bool:
+
+def reduction(name: str) -> Route:
+    def keeps(a: mx.array, /, *_: Any, stream: Any = None, **__: Any) -> bool:
         if type(a) is not mx.array or a.dtype == mx.complex64:
             return True
-        if name == "softmax" and not mx.issubdtype(a.dtype, mx.floating):
-            return True
-        if composed or not _on_gpu(stream) or "where" in options or "dtype" in options:
-            return False
-        if a.size < SMALL_ON_A_GPU:
-            return a.size > 0
+        if name == "softmax":
+            return not mx.issubdtype(a.dtype, mx.floating)
         # On long rows both are at the memory's speed.
-        return name == "sum" and a.ndim > 0 and a.shape[-1] >= 1024
+        return name == "sum" and a.ndim > 0 and a.shape[-1] >= 1024 and _on_gpu(stream)
 
     return keeps
 
 
 def transform(name: str) -> Route:
+    # On a GPU stock MLX is as fast only where it needs no pass to cast, pad, transpose or scale.
+    dtype = {"fft": mx.complex64, "rfft": mx.float32}.get(name)
+
     def keeps(
-        a: mx.array, n: Any = None, axis: Any = -1, *rest: Any, stream: Any = None, **_: Any
+        a: mx.array,
+        n: Any = None,
+        axis: Any = -1,
+        norm: Any = None,
+        stream: Any = None,
+        *_: Any,
+        **__: Any,
     ) -> bool:
-        if type(a) is not mx.array or a.ndim == 0 or a.size == 0:
-            return type(a) is not mx.array
-        if not _on_gpu(rest[1] if len(rest) == 2 and "stft" not in name else stream):
-            return a.size < SMALL_ON_THE_CPU and name in ("fft", "ifft", "rfft", "irfft")
-        # Stock MLX is as fast only where it needs no pass to cast, pad, transpose or scale.
-        if name not in ("fft", "rfft") or a.dtype != (
-            mx.complex64 if name == "fft" else mx.float32
-        ):
+        if dtype is None or type(a) is not mx.array or a.dtype != dtype or a.ndim == 0:
             return False
         length = a.shape[-1]
-        if a.size < SMALL_ON_A_GPU:
-            return True
-        if axis not in (-1, a.ndim - 1) or n not in (None, length):
+        plain = axis in (-1, a.ndim - 1) and n in (None, length) and norm in (None, "backward")
+        if not (plain and a.size and _on_gpu(stream)):
             return False
         if name == "rfft":
             return length <= 1 << 16 and length.bit_count() == 1
-        return length <= 1 << 14 and 30030**14 % length == 0
+        return length <= 1 << 14 and (2 * 3 * 5 * 7 * 11 * 13) ** 14 % length == 0
 
     return keeps
 

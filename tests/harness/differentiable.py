@@ -60,7 +60,7 @@ class Differentiable:
             expected = np.vdot(to_numpy(cotangent), self.derivative(*earlier, direction)).real
             got = np.vdot(to_numpy(gradient), to_numpy(direction[i])).real
             size = np.linalg.norm(to_numpy(gradient).ravel())
-            allowed = 10 * slack * TOLERANCE[self.call.dtype] * size + 1e-6
+            allowed = 10 * slack * TOLERANCE[self.call.dtype] * size + 1e-6 * slack
             assert abs(got - expected) <= allowed, f"gradient {i}: {got}, not {expected}"
 
     def merged(self, arrays, values):

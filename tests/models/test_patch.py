@@ -34,7 +34,9 @@ TRANSFORMS = [
 
 
 @pytest.fixture(autouse=True)
-def on_the_cpu():
+def on_the_cpu(monkeypatch):
+    monkeypatch.setattr(routes, "_HAS_GPU", False)
+    monkeypatch.setattr(routes, "SMALL_FFT_ON_THE_CPU", 0)
     with mx.stream(mx.cpu):
         yield
 
@@ -167,13 +169,12 @@ def test_what_stock_mlx_gets_wrong_is_right():
 
 def test_stock_mlx_keeps_what_it_is_as_fast_at_on_a_gpu(monkeypatch):
     monkeypatch.setattr(routes, "_HAS_GPU", True)
-    small, rows, short_rows = mx.zeros((4, 64)), mx.zeros((4096, 1024)), mx.zeros((1 << 20, 7))
-    assert [routes.reduction("sum")(x, -1, stream=mx.gpu) for x in (small, rows, short_rows)] == [
-        True,
+    rows, short_rows = mx.zeros((4096, 1024)), mx.zeros((1 << 20, 7))
+    assert [routes.reduction("sum")(x, -1, stream=mx.gpu) for x in (rows, short_rows)] == [
         True,
         False,
     ]
-    assert not routes.reduction("var")(small, stream=mx.gpu)
+    assert routes.kept_below("sum") > 1000 and routes.kept_below("var") == 0
     assert routes.transform("rfft")(rows, stream=mx.gpu)
     assert not routes.transform("rfft")(rows[:, :1009], stream=mx.gpu)
     assert not routes.transform("rfft")(rows, stream=mx.cpu)

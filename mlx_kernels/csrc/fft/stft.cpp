@@ -69,7 +69,7 @@ class ShortTime : public Op {
     for (int index = 0; index < moved.data.shape(0); index++) {
       std::vector<mx::array> slices;
       for (size_t i = 0; i < inputs.size(); i++)
-        slices.push_back(axes[i] < 0 ? inputs[i] : mx::take(all[i], index, 0, stream()));
+        slices.push_back(axes[i] < 0 ? inputs[i] : slice_of(all[i], index));
       results.push_back(short_time(places_.with(slices), framing_, stream()));
     }
     return {mx::stack(results, stream())};
@@ -118,6 +118,13 @@ class ShortTime : public Op {
   }
 
  private:
+  // Shapeless compile refuses a slice, where it would silently keep the traced sizes of a gather.
+  mx::array slice_of(const mx::array& array, int index) {
+    mx::Shape start(array.ndim(), 0), stop = array.shape();
+    start[0] = index, stop[0] = index + 1;
+    return mx::squeeze(mx::slice(array, start, stop, stream()), 0, stream());
+  }
+
   Operand operand(int argnum) const {
     return argnum == 0 ? Operand::data : argnum == places_.window ? Operand::window : Operand::bank;
   }

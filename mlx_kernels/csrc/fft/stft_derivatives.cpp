@@ -97,9 +97,9 @@ mx::array StftDerivatives::product(const mx::array& a, const mx::array& b) const
 
 // One row of spectra whose frames are all ones.
 mx::array StftDerivatives::unit_frames() const {
-  mx::array row = mx::stop_gradient(primals_.data, stream_);
-  for (int axis = 0; axis + 1 < int(row.ndim()); axis++)
-    row = mx::take(row, mx::zeros({1}, mx::int32, stream_), axis, stream_);
+  // A slice of the data would keep its traced size under shapeless compile. A gradient does not.
+  mx::array row =
+      transform(mx::zeros({1, 1}, stream_), {{1, false, true, 1}, -1}, primals_.data, stream_);
   const Direction& d = linear_.direction;
   return mx::full_like(row, mx::array(float(1 / (d.scale * d.edge))), mx::float32, stream_);
 }

@@ -134,6 +134,10 @@ mx::array Derivatives::pull_back(int op, const mx::array& cotangent) const {
     constexpr Normalize gradients[] = {logsumexp_gradient, softmax_gradient, log_softmax_gradient};
     return fused(gradients[settings_.softmax], cotangent, dtype);
   }
+  if (op == op_mean && !where_) {
+    mx::array share = mx::astype(mx::divide(cotangent, count(), stream_), dtype, stream_);
+    return mx::broadcast_arrays({share, x_}, stream_)[0];
+  }
   Slopes s = slopes(op);
   mx::array factor = op == op_sum ? cotangent : mx::multiply(cotangent, s.factor, stream_);
   mx::array gradient = op == op_sum || op == op_mean
