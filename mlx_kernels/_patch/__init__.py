@@ -65,13 +65,16 @@ def _namesakes() -> Iterator[tuple[object, str, Function, routes.Route]]:
 
 
 def _replacement(name: str, ours: Function, stock: Function, keeps: routes.Route) -> Function:
-    small = routes.kept_below(name)
+    small, medium = routes.kept_below(name)
+    array, long_row = mx.array, routes.LONG_ROW
 
     @functools.wraps(stock)
     def call(*arguments: Any, **options: Any) -> Any:
         # A route takes a microsecond or two, which is much for these calls.
-        if small and arguments and type(a := arguments[0]) is mx.array and 0 < a.size < small:
-            return stock(*arguments, **options)
+        if small and arguments and type(arguments[0]) is array:
+            size = arguments[0].size
+            if 0 < size < small or (0 < size < medium and arguments[0].shape[-1] >= long_row):
+                return stock(*arguments, **options)
         try:
             if not keeps(*arguments, **options):
                 return ours(*arguments, **options)

@@ -13,6 +13,9 @@ Route = Callable[..., bool]
 
 # Under this many elements a call takes the time that the host needs to make it.
 SMALL_ON_A_GPU = 1 << 18
+# Under this many we take a second launch to share long rows out, which the host feels.
+MEDIUM_ON_A_GPU = 1 << 23
+LONG_ROW = 1024
 SMALL_FFT_ON_THE_CPU = 1 << 11
 
 _HAS_GPU = mx.is_available(mx.gpu)
@@ -29,24 +32,25 @@ _ONE_KERNEL = (
     "logsumexp",
     "softmax",
 )
-_HALVES = (mx.float16, mx.bfloat16)
+_FLOATS = (mx.float32, mx.bfloat16, mx.float16)
+_SHORT_POWERS = {1 << k for k in range(1, 14)}
 
 
-def kept_below(name: str) -> int:
-    """The size under which stock MLX keeps a call, whatever its other arguments."""
-    if _HAS_GPU and name in (*_ONE_KERNEL, "fft", "rfft"):
-        return SMALL_ON_A_GPU
-    return SMALL_FFT_ON_THE_CPU if name in ("fft", "ifft", "rfft", "irfft") else 0
+def kept_below(name: str) -> tuple[float, float]:
+    """The sizes under which stock MLX keeps any call, and one whose last axis is long."""
+    if _HAS_GPU and name in _ONE_KERNEL:
+        # On long rows its sum is at the memory's speed.
+        return SMALL_ON_A_GPU, math.inf if name == "sum" else MEDIUM_ON_A_GPU
+    if _HAS_GPU and name in ("fft", "rfft"):
+        return SMALL_ON_A_GPU, 0
+    return SMALL_FFT_ON_THE_CPU if name in ("fft", "ifft", "rfft", "irfft") else 0, 0
 
 
 def reduction(name: str) -> Route:
-    def keeps(a: mx.array, /, *_: Any, stream: Any = None, **__: Any) -> bool:
+    def keeps(a: mx.array, /, *_: Any, **__: Any) -> bool:
         if type(a) is not mx.array or a.dtype == mx.complex64:
             return True
-        if name == "softmax":
-            return not mx.issubdtype(a.dtype, mx.floating)
-        # On long rows both are at the memory's speed.
-        return name == "sum" and a.ndim > 0 and a.shape[-1] >= 1024 and _on_gpu(stream)
+        return name == "softmax" and not mx.issubdtype(a.dtype, mx.floating)
 
     return keeps
 
@@ -77,12 +81,10 @@ def transform(name: str) -> Route:
     return keeps
 
 
-def hadamard(a: mx.array, scale: Any = None, *, stream: Any = None, **options: Any) -> bool:
-    if type(a) is not mx.array or a.ndim == 0:
-        return True
-    small = 0 < a.size < SMALL_ON_A_GPU and 1 < a.shape[-1] <= 8192
-    plain = not options and a.dtype in (mx.float32, *_HALVES)
-    return small and plain and a.shape[-1].bit_count() == 1 and _on_gpu(stream)
+def hadamard(a: mx.array, /, *_: Any, **__: Any) -> bool:
+    if not (_HAS_GPU and type(a) is mx.array and 1 < a.size < SMALL_ON_A_GPU):
+        return False
+    return a.shape[-1] in _SHORT_POWERS and a.dtype in _FLOATS
 
 
 def crashes_stock_hadamard(a: object = None, *_: object) -> bool:

@@ -49,7 +49,7 @@ def _layers(rows: int) -> Iterator[Job]:
     )
 
     rotation = mk.nn.HadamardRotation(4096)
-    rotate = functools.partial(mk.hadamard_transform, signs=rotation.signs[0])
+    rotate = functools.partial(mk.hadamard_transform, signs=rotation.signs)
     yield job(rotation, rotate, (rows, 4096), mx.bfloat16)
 
     mel = mk.nn.LogMel()

@@ -32,7 +32,9 @@ def measure(job: Job, rounds: int) -> Result:
     first_call, memory, result = _first_call(job.ours, inputs)
     error = job.error(result, *inputs)
     correct = error <= job.slack * TOLERANCE.get(result.dtype, 0)
-    most_calls = _calls_that_fit(max(result.nbytes, job.floor_bytes // 2, memory))
+    # A GPU holds the temporaries of all the calls in its queue.
+    peaks = [_first_call(op, inputs)[1] for op in job.rivals.values()] if on_gpu() else []
+    most_calls = _calls_that_fit(max(result.nbytes, job.floor_bytes // 2, memory, *peaks))
     memory_ratio = memory / result.nbytes
     del result
 

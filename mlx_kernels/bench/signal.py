@@ -51,7 +51,7 @@ def jobs() -> Iterator[Job]:
         mel,
         name="speech spectrogram, compiled",
         ours=mx.compile(mel.ours),
-        rivals={STOCK: mx.compile(mel.rivals[STOCK])},
+        rivals={},
     )
     yield other(mel, name="speech spectrogram, vmap", ours=mx.vmap(mel.ours), rivals={})
     yield other(

@@ -26,7 +26,8 @@ class HadamardRotation(Layer):
         key = mx.random.key(integer(_OP, "seed", seed) % 2**64)
         # One row for each block, so that a checkpoint fits only the rotation that it was made with.
         block = block_size or self.dims
-        flipped = mx.random.bernoulli(shape=(self.dims // block, block), key=key)
+        shape = (block,) if block == self.dims else (self.dims // block, block)
+        flipped = mx.random.bernoulli(shape=shape, key=key)
         self.signs = mx.where(flipped, -1.0, 1.0)
 
     def __call__(self, x: mx.array, inverse: bool = False) -> mx.array:

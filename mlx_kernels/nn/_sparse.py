@@ -7,7 +7,7 @@ from mlx.nn.layers.linear import Linear
 
 from mlx_kernels import reduce
 from mlx_kernels._arguments import wrong_kind
-from mlx_kernels.matmul import MM_BLOCKS, block_masked_mm, checked_block
+from mlx_kernels.matmul import MM_BLOCKS, block_masked_mm, checked_block, masked_gemv
 from mlx_kernels.nn._layer import Layer, share, size
 
 _OP = "BlockSparseLinear"
@@ -66,7 +66,11 @@ class BlockSparseLinear(Layer):
     def __call__(self, x: mx.array) -> mx.array:
         weight = self["weight"]
         self.check_input(x, weight.shape[1])
-        y = block_masked_mm(x, weight.T, self.block_size, None, None, self["mask"].T)
+        if x.size == x.shape[-1]:
+            # The same kernel, without two transposes in the graph, which one token would feel.
+            y = masked_gemv(weight, x, self.block_size, None, self["mask"])
+        else:
+            y = block_masked_mm(x, weight.T, self.block_size, None, None, self["mask"].T)
         return y + self["bias"] if "bias" in self else y
 
     def _extra_repr(self) -> str:

@@ -41,6 +41,7 @@ def test_from_linear_keeps_the_largest_blocks(backend):
     )
     layer, x = mk.nn.BlockSparseLinear.from_linear(linear, 0.5, 16), normal(3, 5, 40)
     assert layer.mask.tolist() == (sizes > 3).tolist()
+    assert_close(layer(x[:1, :1]), to_numpy(layer(x))[:1, :1])
     assert_close(
         layer(x),
         to_numpy(x) @ (to_numpy(linear.weight) * expanded(layer)).T + to_numpy(linear.bias),
@@ -51,7 +52,7 @@ def test_rotation_inverts_and_folds_into_a_linear(backend):
     rotation, linear, x = mk.nn.HadamardRotation(48, seed=3), nn.Linear(48, 7), normal(5, 48)
     expected = to_numpy(linear(x))
     assert_close(
-        rotation(x), reference.hadamard_transform(to_numpy(x), signs=to_numpy(rotation.signs[0]))
+        rotation(x), reference.hadamard_transform(to_numpy(x), signs=to_numpy(rotation.signs))
     )
     assert_close(rotation(rotation(x), inverse=True), to_numpy(x))
     assert_close(rotation.fold_into(linear)(rotation(x)), expected)

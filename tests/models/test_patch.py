@@ -170,11 +170,15 @@ def test_what_stock_mlx_gets_wrong_is_right():
 def test_stock_mlx_keeps_what_it_is_as_fast_at_on_a_gpu(monkeypatch):
     monkeypatch.setattr(routes, "_HAS_GPU", True)
     rows, short_rows = mx.zeros((4096, 1024)), mx.zeros((1 << 20, 7))
-    assert [routes.reduction("sum")(x, -1, stream=mx.gpu) for x in (rows, short_rows)] == [
-        True,
-        False,
-    ]
-    assert routes.kept_below("sum") > 1000 and routes.kept_below("var") == 0
+    with mk.patch():
+        results = [
+            rows[0].max(),
+            rows.max(1),
+            short_rows.max(1),
+            rows[0].var(),
+            mx.hadamard_transform(rows[0]),
+        ]
+    assert list(map(is_ours, results)) == [False, False, True, True, False]
     assert routes.transform("rfft")(rows, stream=mx.gpu)
     assert not routes.transform("rfft")(rows[:, :1009], stream=mx.gpu)
     assert not routes.transform("rfft")(rows, stream=mx.cpu)
