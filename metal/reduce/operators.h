@@ -143,7 +143,7 @@ struct Reducer {
       V value = combine(s.a, t.a);
       I ours = (s.a == value) | (s.a != s.a) ? s.index : no_index();
       I theirs = (t.a == value) | (t.a != t.a) ? t.index : no_index();
-      return S{value, s.b + t.b, s.c, s.d,
+      return S{value, Op == op_mean ? s.b + t.b : s.b, s.c, s.d,
                finds_index(Op) ? (theirs < ours ? theirs : ours) : s.index};
     }
   }

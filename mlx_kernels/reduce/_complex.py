@@ -44,12 +44,12 @@ def _reduce(
     if name in ("all", "any"):
         return real(name, mx.not_equal(a, 0))
     if name == "absmax":
-        return real("max", mx.abs(a)) if where is None and a.size else real(name, mx.abs(a))
+        return real("max", _magnitude(a)) if where is None and a.size else real(name, _magnitude(a))
     if name in ("var", "std"):
         variance = real("var", a.real) + real("var", a.imag)
         return variance if name == "var" else mx.sqrt(variance)
     if name == "prod":
-        return real(name, mx.abs(a)) * mx.exp(1j * real("sum", mx.arctan2(a.imag, a.real)))
+        return real(name, _magnitude(a)) * mx.exp(1j * real("sum", mx.arctan2(a.imag, a.real)))
 
     extreme = "min" if name.endswith("min") else "max"
     everything = mx.array(True) if where is None else where
@@ -73,6 +73,14 @@ def _reduce(
         return mx.where(everything, a - base - mx.log(total), -mx.inf)
     result = base + mx.log(total)
     return result if keepdims else mx.squeeze(result, axis if axis is not None else range(a.ndim))
+
+
+def _magnitude(a: mx.array) -> mx.array:
+    """On CUDA, mx.compile fails on the `abs` of a complex array."""
+    larger = mx.stop_gradient(mx.maximum(mx.abs(a.real), mx.abs(a.imag)))
+    unit = mx.where(mx.logical_or(larger == 0, mx.isinf(larger)), 1, larger)
+    squares = mx.square(a.real / unit) + mx.square(a.imag / unit)
+    return mx.where(larger == 0, 0, unit * mx.sqrt(mx.where(larger == 0, 1, squares)))
 
 
 def _join(real: mx.array, imaginary: mx.array) -> mx.array:

@@ -16,7 +16,14 @@ from tests.toolchain import CACHE, ROOT, cached, run
 
 PYTHON = "3.11"
 PACKAGES = f"python{PYTHON},libpython{PYTHON}-dev,libstdc++6"
-WHEELS = [f"mlx=={MLX_VERSION}", f"mlx-cpu=={MLX_VERSION}", "numpy", "pytest", "pytest-xdist"]
+WHEELS = [
+    f"mlx=={MLX_VERSION}",
+    f"mlx-cpu=={MLX_VERSION}",
+    "numpy",
+    "scipy",
+    "pytest",
+    "pytest-xdist",
+]
 WHEELS += ["pluggy", "iniconfig", "packaging", "pygments", "execnet"]
 
 

@@ -52,6 +52,9 @@ struct VectorMath {
   static MK_INLINE V magnitude(V x) {
     return x < 0 ? 0 - x : x;
   }
+  static MK_INLINE Vec<int64_t> magnitude(Vec<int64_t> x) {
+    return x < 0 ? Vec<int64_t>(0 - Vec<uint64_t>(x)) : x;
+  }
   static MK_INLINE Vec<float> magnitude(Vec<float> x) {
     return Vec<float>(Vec<uint32_t>(x) & 0x7fffffff);
   }
