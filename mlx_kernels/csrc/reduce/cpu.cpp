@@ -17,6 +17,15 @@ int64_t short_row(const Settings& settings, bool in_place) {
 // Longer ones are worth a merge of their own.
 constexpr int64_t medium_row = 2048;
 
+// A few neighbouring outputs of short columns would leave most lanes empty, so the lanes take a
+// longer dimension, at a stride.
+bool take_longer_line(Problem& p) {
+  auto longest = std::ranges::max_element(p.kept, {}, &Dim::extent);
+  if (!p.across() || p.kept[0].extent >= 8 || longest->extent < 16 || p.length > 128) return false;
+  std::swap(p.kept[0], *longest);
+  return true;
+}
+
 Walk choose_walk(const Settings& settings, const Problem& p, bool in_place) {
   if (p.kept[0].extent < 8 && p.length > p.kept[0].extent) return Walk::along;
   if (p.across() || (p.reduced.size() > 1 && p.reduced[0].extent < 16)) return Walk::across;
@@ -36,6 +45,7 @@ Element working_element(int op, Element in, Element out) {
 void run_on_cpu(const Settings& settings, const Views& views, const void* const* inputs,
                 void* const* outputs) {
   Problem p = make_problem(settings, views);
+  bool regrouped = take_longer_line(p);
   CpuReduction r;
   r.in = inputs[0];
   r.where = p.has_where ? static_cast<const uint8_t*>(inputs[1]) : nullptr;
@@ -56,7 +66,8 @@ void run_on_cpu(const Settings& settings, const Views& views, const void* const*
   }
 
   int64_t line = p.kept[0].extent;
-  r.walk = choose_walk(settings, p, r.in_place);
+  r.in_place &= !regrouped;
+  r.walk = regrouped ? Walk::across : choose_walk(settings, p, r.in_place);
   r.in_place &= r.walk != Walk::turned && p.across() == (r.walk == Walk::across);
   int64_t wanted =
       r.walk == Walk::across ? max_tile_outputs : 2048 / std::max<int64_t>(p.length, 1);
