@@ -55,9 +55,7 @@ def test_fftconvolve_is_scipys(mode, lengths):
 
 
 def test_whispers_log_mel_features(backend):
-    from transformers import WhisperFeatureExtractor
-
-    whisper = WhisperFeatureExtractor(chunk_length=1)
+    whisper = pytest.importorskip("transformers").WhisperFeatureExtractor(chunk_length=1)
     time = np.arange(16000) / 16000
     sound = (np.sin(3000 * time**2) / 2 + to_numpy(normal(16000)) / 50).astype(np.float32)
     expected = whisper(sound, sampling_rate=16000).input_features[0]

@@ -17,11 +17,10 @@ int64_t short_row(const Settings& settings, bool in_place) {
 // Longer ones are worth a merge of their own.
 constexpr int64_t medium_row = 2048;
 
-// A few neighbouring outputs of short columns would leave most lanes empty, so the lanes take a
-// longer dimension, at a stride.
+// A short line of outputs would leave most lanes empty, so they take a longer one, at a stride.
 bool take_longer_line(Problem& p) {
   auto longest = std::ranges::max_element(p.kept, {}, &Dim::extent);
-  if (!p.across() || p.kept[0].extent >= 8 || longest->extent < 16 || p.length > 128) return false;
+  if (p.kept[0].extent >= 8 || longest->extent < 16 || p.length > 128) return false;
   std::swap(p.kept[0], *longest);
   return true;
 }
@@ -45,7 +44,7 @@ Element working_element(int op, Element in, Element out) {
 void run_on_cpu(const Settings& settings, const Views& views, const void* const* inputs,
                 void* const* outputs) {
   Problem p = make_problem(settings, views);
-  bool regrouped = take_longer_line(p);
+  bool had_columns = p.across(), strided_columns = take_longer_line(p) && had_columns;
   CpuReduction r;
   r.in = inputs[0];
   r.where = p.has_where ? static_cast<const uint8_t*>(inputs[1]) : nullptr;
@@ -66,8 +65,8 @@ void run_on_cpu(const Settings& settings, const Views& views, const void* const*
   }
 
   int64_t line = p.kept[0].extent;
-  r.in_place &= !regrouped;
-  r.walk = regrouped ? Walk::across : choose_walk(settings, p, r.in_place);
+  r.in_place &= !strided_columns;
+  r.walk = strided_columns ? Walk::across : choose_walk(settings, p, r.in_place);
   r.in_place &= r.walk != Walk::turned && p.across() == (r.walk == Walk::across);
   int64_t wanted =
       r.walk == Walk::across ? max_tile_outputs : 2048 / std::max<int64_t>(p.length, 1);
