@@ -14,7 +14,8 @@ from tests.toolchain import ROOT
 
 def requirement(kind: str, folder: Path) -> str:
     if kind == "git":
-        return f"mlx_kernels[cpu] @ git+{ROOT.as_uri()}"
+        # Older versions of pip take no URL without a host.
+        return f"mlx_kernels[cpu] @ git+{ROOT.as_uri().replace('//', '//localhost', 1)}"
     # With no option, `build` makes the wheel from the sdist, as an index's users would get it.
     options = {"sdist": ["--sdist"], "wheel": []}[kind]
     subprocess.run(

@@ -5,8 +5,9 @@
 
 namespace mk::MK_ISA {
 
+// Inline, because GCC 12 for Arm drops the call as if it had no effect.
 template <bool ToReal>
-void join_all_pairs(const CpuCore& core, Points* data, const int* slots) {
+MK_INLINE void join_all_pairs(const CpuCore& core, Points* data, const int* slots) {
   if (!ToReal) data[slots[core.points]] = data[slots[0]];
   for (int k = 0; 2 * k <= core.points; k++) {
     Points low = data[slots[k]], high = data[slots[core.points - k]];
