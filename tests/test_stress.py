@@ -50,8 +50,25 @@ def test_eight_threads_on_their_own_streams():
 
 def test_exit_with_work_still_queued():
     queue = "mx.async_eval([every_family(mx.ones((300, 1024)) + i) for i in range(10)])"
-    result = python("-c", f"import mlx.core as mx, mlx_kernels as mk\n{EVERY_FAMILY}\n{queue}")
-    assert (result.returncode, result.stderr) == (0, "")
+    script = f"import mlx.core as mx, mlx_kernels as mk\n{EVERY_FAMILY}\n{queue}"
+    # The race with MLX's allocator shows in one run of three, on busy cores.
+    runs = 12 if mx.default_device() == mx.cpu else 1
+    with ThreadPoolExecutor(4) as pool:
+        results = pool.map(lambda _: python("-c", script), range(runs))
+    assert [(result.returncode, result.stderr) for result in results] == [(0, "")] * runs
+
+
+@pytest.mark.skipif(sys.platform != "linux" or mx.cuda.is_available(), reason="forks")
+def test_forked_child_exits_while_a_kernel_runs():
+    script = """
+import os, signal, mlx.core as mx, mlx_kernels as mk
+mx.async_eval([mk.fft.fft(mx.ones((64, 4099))) for _ in range(50)])
+if os.fork() == 0:
+    signal.alarm(60)
+else:
+    print(os.wait()[1])
+"""
+    assert python("-c", script).stdout == "0\n"
 
 
 @pytest.mark.skipif(

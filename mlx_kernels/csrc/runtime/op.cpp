@@ -3,11 +3,11 @@
 #include <numeric>
 
 #include "mlx/backend/common/utils.h"
-#include "mlx/backend/cpu/encoder.h"
 #include "mlx/ops.h"
 #include "mlx/utils.h"
 #include "runtime/arithmetic.h"
 #include "runtime/cache.h"
+#include "runtime/cpu_queue.h"
 #include "runtime/host_memory.h"
 
 namespace mk {
@@ -146,9 +146,9 @@ void Op::eval_cpu(const std::vector<mx::array>& inputs, std::vector<mx::array>& 
   if (auto strides = output_strides(views)) set_strides(outputs[0], *strides);
   mx::SmallVector<const void*> data;
   for (const mx::array& input : inputs) data.push_back(input.data<void>());
-  mx::cpu::get_command_encoder(stream()).dispatch(
-      [task = cpu_task(), views = std::move(views), data = std::move(data),
-       results = std::move(results)] { task(views, data.data(), results.data()); });
+  queue_on_cpu(stream(),
+               [task = cpu_task(), views = std::move(views), data = std::move(data),
+                results = std::move(results)] { task(views, data.data(), results.data()); });
 }
 
 Op::Program Op::build(Launcher& launcher, const Views& inputs) {
