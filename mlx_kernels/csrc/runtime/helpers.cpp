@@ -26,11 +26,16 @@ void run_with_helpers(int helpers, const std::function<void()>& work) {
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <cstdlib>
 
 namespace mk {
 
 namespace {
+
+// A helper stays awake this long after its work. Waking its core again would cost the next kernel,
+// or the thread that waits for this one, 20 microseconds.
+constexpr std::chrono::microseconds linger{100};
 
 // Not OpenMP, which waits for its whole team. While Python builds the next graph on one of the
 // cores, that costs a time slice for each small kernel.
@@ -58,6 +63,9 @@ class Pool {
         if (const auto* work = work_.load()) (*work)();
         inside_--;
       }
+      auto deadline = std::chrono::steady_clock::now() + linger;
+      while (round_ == round && std::chrono::steady_clock::now() < deadline)
+        std::this_thread::yield();
       round_.wait(round);
     }
   }
