@@ -16,7 +16,7 @@ struct Header {
   int64_t first_group;
 };
 
-// Innermost first. The output is row-major.
+// Innermost first. The output is dense in this order.
 template <int Rank>
 struct Params {
   Header header;

@@ -1,5 +1,7 @@
 """What is particular to the reductions."""
 
+import itertools
+
 import mlx.core as mx
 import numpy as np
 import pytest
@@ -149,6 +151,24 @@ def test_every_short_row_length_on_the_cpu(backend, dtype):
         check_stats(x, ("sum", "min", "argmax"), axis=1)
         check_stats(x, ("var", "logsumexp", "argmin"), axis=1)
         assert_close(mk.softmax(x, 1), reduction("softmax", to_numpy(x), 1))
+
+
+@pytest.mark.parametrize("dtype", [mx.float32, mx.bfloat16], ids=str)
+def test_every_narrow_width_on_the_cpu(backend, dtype):
+    if backend.runs_gpu_kernels:
+        pytest.skip("each width would be a kernel of its own")
+    for width, length in itertools.product([*range(2, 20), 33, 64, 65], [2, 21, 300]):
+        x = normal(23, length, width + 1).astype(dtype)
+        for view, axis in ((x, 1), (x[..., 1:], 1), (x[..., 1:], 2)):
+            check_stats(view, ("sum", "var", "argmax"), axis=axis)
+            assert_close(mk.softmax(view, axis), reduction("softmax", to_numpy(view), axis))
+
+
+def test_results_have_the_inputs_order_in_memory(backend):
+    x = normal(6, 5, 4).T
+    by_variance = mx.grad(lambda x: mk.var(x, 1).sum())(x)
+    for result in (*mk.stats(x, ("sum", "argmax"), axis=1), mk.softmax(x, 1), by_variance):
+        assert np.asarray(result).flags.f_contiguous
 
 
 def test_ties_share_the_gradient(backend):

@@ -34,10 +34,4 @@ void add_leading_axes(Job& job, const View& in, int skipped_in, const mx::Stride
   finish_batch(job);
 }
 
-mx::Strides row_major_strides(const mx::Shape& shape) {
-  mx::Strides strides(shape.size(), 1);
-  for (int d = int(shape.size()) - 2; d >= 0; d--) strides[d] = strides[d + 1] * shape[d + 1];
-  return strides;
-}
-
 }  // namespace mk::fft

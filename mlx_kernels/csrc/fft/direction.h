@@ -34,6 +34,4 @@ mx::Dtype working_dtype(const mx::array& like);
 void add_leading_axes(Job& job, const View& in, int skipped_in, const mx::Strides& out,
                       int skipped_out);
 
-mx::Strides row_major_strides(const mx::Shape& shape);
-
 }  // namespace mk::fft

@@ -1,5 +1,7 @@
 #include "fft/synthesis.h"
 
+#include <span>
+
 #include "fft/cpu.h"
 #include "fft/overlap_kernel.h"
 #include "fft/plan.h"

@@ -229,7 +229,7 @@ class GemvWorker {
       }
       Out* to = operands.template at<Out>(role_out, task.first_row, task.first_column + v);
       if (stride == 1) {
-        write_run(y, rows, to);
+        convert_run(y, rows, to);
       } else {
         for (int64_t i = 0; i < rows; i++) store_part(to + i * stride, splat(y[i]), 1);
       }

@@ -1,6 +1,6 @@
 // Takes each tile from memory through its sweeps and back.
 #include "hadamard/sweeps.h"
-#include "runtime/runs.h"
+#include "runtime/rows.h"
 
 namespace mk::MK_ISA {
 
@@ -26,26 +26,29 @@ int64_t offset_of(const CpuPass& pass, const Operand& operand, int first, int ra
   return rank == 0 ? 0 : offset + index * operand.strides[first + rank - 1];
 }
 
-// Calls move(offset in the operand, its stride, count, offset in the buffer) for each run.
+// Calls move(offset in the operand, rows, offset in the buffer) to cover a tile. Each asks ahead
+// for the next tile, which the processor would not foresee.
 template <typename Move>
 MK_INLINE void for_each_run(const CpuPass& pass, const Operand& operand, const Tile& tile,
                             Move move) {
-  int64_t width = pass.tile_columns, run = pass.length / pass.order;
-  int64_t line = pass.interleave * run * width;
+  int64_t width = pass.tile_columns, run = pass.length / pass.order, values = pass.length * width;
+  int64_t line = pass.interleave * run * width, next_run = run * operand.axis_stride;
   // With every column in the tile, and no gap after them, a run spans positions on the axis.
   bool merged = pass.column_rank == 0 || (pass.column_rank == 1 && pass.columns == width &&
                                           operand.axis_stride == width * operand.strides[0]);
   int64_t stride = pass.column_rank == 0 ? operand.axis_stride : operand.strides[0];
-  for (int64_t r = 0; r < tile.rows; r++) {
+  int64_t next_row = pass.row_rank > 0 ? operand.strides[pass.column_rank] : 0;
+  int64_t ahead = pass.columns > width ? width * stride : tile.rows * next_row;
+  int64_t together = merged && pass.interleave == 1 && pass.row_rank == 1 ? tile.rows : 1;
+  for (int64_t r = 0; r < tile.rows; r += together) {
     int64_t row = offset_of(pass, operand, pass.column_rank, pass.row_rank, tile.first_row + r);
     int64_t within = r & (pass.interleave - 1);
     int64_t slot = ((r - within) * pass.length + within * run) * width;
     if (merged) {
-      int lines = pass.interleave == 1 ? 1 : pass.order;
-      for (int j = 0; j < lines; j++) {
-        move(row + j * run * operand.axis_stride, stride, (lines == 1 ? pass.length : run) * width,
-             slot + j * line);
-      }
+      move(row,
+           pass.interleave == 1 ? Rows{values, stride, together, next_row, values, ahead}
+                                : Rows{run * width, stride, pass.order, next_run, line, ahead},
+           slot);
       continue;
     }
     for (int64_t c = 0, count; c < tile.columns; c += count) {
@@ -53,18 +56,11 @@ MK_INLINE void for_each_run(const CpuPass& pass, const Operand& operand, const T
       count = least(tile.columns - c, pass.extents[0] - column % pass.extents[0]);
       int64_t at = row + offset_of(pass, operand, 0, pass.column_rank, column);
       for (int j = 0; j < pass.order; j++) {
-        for (int64_t i = 0; i < run; i++, at += operand.axis_stride) {
-          move(at, stride, count, slot + j * line + i * width + c);
-        }
+        move(at + j * next_run, Rows{count, stride, run, operand.axis_stride, width, ahead},
+             slot + j * line + c);
       }
     }
   }
-}
-
-// Runs of a tile of columns lie too far apart for the processor to foresee the next tile's.
-template <typename Stored>
-MK_INLINE void prefetch_run(const Stored* run, int64_t count) {
-  for (int64_t i = 0; i < count; i += 64 / sizeof(Stored)) __builtin_prefetch(run + i, 0, 2);
 }
 
 template <typename T>
@@ -72,9 +68,8 @@ void gather(const CpuPass& pass, const Operand& operand, const Tile& tile, T* bu
             int64_t count) {
   if (tile.rows * pass.length * tile.columns < count) memset(buffer, 0, count * sizeof(T));
   with_real_type(operand.element, operand.data, [&](const auto* data) {
-    for_each_run(pass, operand, tile, [&](int64_t at, int64_t stride, int64_t size, int64_t slot) {
-      if (pass.columns > pass.tile_columns && stride == 1) prefetch_run(data + at + size, size);
-      read_run(data + at, stride, size, buffer + slot);
+    for_each_run(pass, operand, tile, [&](int64_t at, const Rows& rows, int64_t slot) {
+      read_rows(data + at, rows, buffer + slot);
     });
   });
 }
@@ -82,10 +77,8 @@ void gather(const CpuPass& pass, const Operand& operand, const Tile& tile, T* bu
 template <typename T>
 void scatter(const CpuPass& pass, const Tile& tile, const T* buffer) {
   with_float_type<T>(pass.out.element, [&]<typename Out>(Out*) {
-    for_each_run(pass, pass.out, tile, [&](int64_t at, int64_t, int64_t size, int64_t slot) {
-      Out* to = static_cast<Out*>(pass.out.data) + at;
-      if (pass.columns > pass.tile_columns) prefetch_run(to + size, size);
-      write_run(buffer + slot, size, to);
+    for_each_run(pass, pass.out, tile, [&](int64_t at, const Rows& rows, int64_t slot) {
+      write_rows(buffer + slot, rows, static_cast<Out*>(pass.out.data) + at);
     });
   });
 }

@@ -59,7 +59,7 @@ Pass whole_transform(const Settings& settings, const Views& inputs) {
 
   pass.columns.push_back({parts, 1, 0});
   Dims* dims = &pass.columns;
-  std::vector<int> order = memory_order(x);
+  AxisOrder order = memory_order(x);
   for (auto d = order.rbegin(); d != order.rend(); ++d) {
     if (*d == axis) {
       dims = &pass.rows;
@@ -138,22 +138,6 @@ bool Pass::in_is_dense() const {
 
 Element result_element(Element input) {
   return input < Element::f16 ? Element::f32 : input;
-}
-
-std::vector<int> memory_order(const View& input) {
-  std::vector<int> order(input.shape.size());
-  std::iota(order.begin(), order.end(), 0);
-  // Broadcast axes and those of size 1 say nothing about memory, and keep their places.
-  auto placed = [&](int d) { return input.shape[d] > 1 && input.strides[d] != 0; };
-  for (size_t i = 0; i < order.size(); i++) {
-    for (size_t j = i + 1; j < order.size() && placed(order[i]); j++) {
-      if (placed(order[j]) &&
-          std::abs(input.strides[order[j]]) > std::abs(input.strides[order[i]])) {
-        std::swap(order[i], order[j]);
-      }
-    }
-  }
-  return order;
 }
 
 std::vector<Pass> make_passes(const Settings& settings, const Views& inputs,

@@ -62,9 +62,6 @@ struct Pass {
 
 Element result_element(Element input);
 
-// The output keeps the input's order in memory, so no view is transposed on the way.
-std::vector<int> memory_order(const View& input);
-
 // The fewest passes that `fits` accepts. All but the last write the working precision.
 std::vector<Pass> make_passes(const Settings& settings, const Views& inputs,
                               const std::function<bool(const Pass&)>& fits);

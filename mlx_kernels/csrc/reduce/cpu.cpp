@@ -17,12 +17,20 @@ int64_t short_row(const Settings& settings, bool in_place) {
 // Longer ones are worth a merge of their own.
 constexpr int64_t medium_row = 2048;
 
-// A short line of outputs would leave most lanes empty, so they take a longer one, at a stride.
-bool take_longer_line(Problem& p) {
+// Short rows with few neighbours would leave most lanes empty, so they take a longer line of
+// outputs.
+void take_longer_line(Problem& p) {
   auto longest = std::ranges::max_element(p.kept, {}, &Dim::extent);
-  if (p.kept[0].extent >= 8 || longest->extent < 16 || p.length > 128) return false;
-  std::swap(p.kept[0], *longest);
-  return true;
+  if (!p.across() && p.kept[0].extent < 8 && longest->extent >= 16 && p.length <= 128)
+    std::swap(p.kept[0], *longest);
+}
+
+// Whether a tile of columns is better filled from several lines of them.
+bool joins_lines(const Settings& settings, const Problem& p) {
+  int64_t line = p.kept[0].extent;
+  if (!p.across() || p.kept.size() < 2 || line > 64) return false;
+  if (!settings.softmax && p.kept[1].out_stride != line * p.kept[0].out_stride) return false;
+  return line < 8 ? p.length <= 256 && line * p.kept[1].extent >= 8 : p.length <= 32 || line < 12;
 }
 
 Walk choose_walk(const Settings& settings, const Problem& p, bool in_place) {
@@ -31,6 +39,26 @@ Walk choose_walk(const Settings& settings, const Problem& p, bool in_place) {
   if (p.reduced.size() > 1) return Walk::along;
   if (p.length <= short_row(settings, in_place)) return Walk::turned;
   return in_place && p.length <= medium_row ? Walk::gathered : Walk::along;
+}
+
+// Returns how many tiles there are.
+int64_t choose_tiles(const Settings& settings, const Problem& p, CpuReduction& r) {
+  int64_t line = p.kept[0].extent;
+  int64_t for_length = power_below(2048 / std::clamp<int64_t>(p.length, 1, 2048));
+  if (joins_lines(settings, p)) {
+    r.walk = Walk::across, r.in_place = false;
+    r.tile_lines =
+        std::min(p.kept[1].extent, std::clamp<int64_t>(for_length, 128, max_tile_outputs) / line);
+    r.tile_outputs = round_up(r.tile_lines * line, 16);
+    return p.outputs / (line * p.kept[1].extent) * ceil_div(p.kept[1].extent, r.tile_lines);
+  }
+  r.walk = choose_walk(settings, p, r.in_place);
+  r.in_place &= r.walk != Walk::turned && p.across() == (r.walk == Walk::across);
+  int64_t most = r.walk == Walk::across ? max_tile_outputs
+                                        : std::clamp<int64_t>(for_length, 16, max_tile_outputs);
+  r.tile_lines = 1;
+  r.tile_outputs = r.walk == Walk::along ? 1 : std::min(round_up(line, 16), most);
+  return p.outputs / line * ceil_div(line, r.tile_outputs);
 }
 
 Element working_element(int op, Element in, Element out) {
@@ -44,7 +72,7 @@ Element working_element(int op, Element in, Element out) {
 void run_on_cpu(const Settings& settings, const Views& views, const void* const* inputs,
                 void* const* outputs) {
   Problem p = make_problem(settings, views);
-  bool had_columns = p.across(), strided_columns = take_longer_line(p) && had_columns;
+  take_longer_line(p);
   CpuReduction r;
   r.in = inputs[0];
   r.where = p.has_where ? static_cast<const uint8_t*>(inputs[1]) : nullptr;
@@ -64,17 +92,7 @@ void run_on_cpu(const Settings& settings, const Views& views, const void* const*
     r.in_place &= r.ops[r.op_count++].work == Element::f32;
   }
 
-  int64_t line = p.kept[0].extent;
-  r.in_place &= !strided_columns;
-  r.walk = strided_columns ? Walk::across : choose_walk(settings, p, r.in_place);
-  r.in_place &= r.walk != Walk::turned && p.across() == (r.walk == Walk::across);
-  int64_t wanted =
-      r.walk == Walk::across ? max_tile_outputs : 2048 / std::max<int64_t>(p.length, 1);
-  r.tile_outputs = r.walk == Walk::along
-                       ? 1
-                       : std::min(round_up(line, 16),
-                                  std::clamp<int64_t>(power_below(wanted), 16, max_tile_outputs));
-  int64_t tiles = p.outputs / line * ceil_div(line, r.tile_outputs);
+  int64_t tiles = r.tiles = choose_tiles(settings, p, r);
   r.share =
       std::max<int64_t>({(1 << 16) / r.tile_outputs, r.walk == Walk::gathered ? medium_row : 1024,
                          round_up(ceil_div(p.length, std::max<int64_t>(256 / tiles, 1)), 1024)});

@@ -36,9 +36,9 @@ struct CpuReduction {
   Normalize softmax;
   double ddof;
 
-  // A tile is some outputs of one line of the innermost kept dimension.
+  // A tile is some outputs of one line of the innermost kept dimension, or several short lines.
   Walk walk;
-  int64_t tile_outputs, share, splits;
+  int64_t tiles, tile_outputs, tile_lines, share, splits;
   void* saved;  // the states of each split of each tile
 };
 

@@ -21,6 +21,59 @@ inline Place walk(const Dim* dims, int rank, int64_t index, Place at) {
   return at;
 }
 
+// How many of `count` terms from `first` on lie evenly apart.
+inline int terms_in_line(const CpuReduction& r, int64_t first, int64_t count) {
+  return r.reduced_rank == 1 ? count
+                             : least(count, r.reduced[0].extent - first % r.reduced[0].extent);
+}
+
+struct Tile {
+  Place start;
+  int outputs, lines;
+  int64_t available;  // in its line, from the first output on
+};
+
+// Such a tile's terms are too short to be moved one at a time.
+inline bool is_narrow(const Tile& tile) {
+  return tile.lines > 1 || tile.outputs <= 64;
+}
+
+inline Tile tile_at(const CpuReduction& r, int64_t index) {
+  int64_t line = r.kept[0].extent;
+  bool joined = r.tile_lines > 1;
+  int64_t run = joined ? line * r.kept[1].extent : line;
+  int64_t size = joined ? line * r.tile_lines : r.tile_outputs;
+  int64_t outer = r.kept_rank == 1 + joined ? 0 : index / ceil_div(run, size);
+  int64_t first = outer == 0 ? index * size : (index - outer * ceil_div(run, size)) * size;
+  int outputs = least(size, run - first);
+  return {walk(r.kept, r.kept_rank, outer * run + first, {}), outputs,
+          joined ? int(outputs / line) : 1, run - first};
+}
+
+// Calls move(offset in the array, rows, offset in the buffer) to cover some terms of a tile, which
+// the buffer holds as [term][tile_outputs].
+template <typename Move>
+MK_INLINE void for_rows_across(const CpuReduction& r, const Tile& tile, int64_t first, int count,
+                               int64_t Place::* offset, int64_t Dim::* stride, Move move) {
+  int64_t width = tile.outputs / tile.lines, pitch = r.tile_outputs, across = r.kept[0].*stride;
+  int64_t along = r.reduced[0].*stride, next_line = tile.lines > 1 ? r.kept[1].*stride : 0;
+  // To the next terms, or else to the next tile.
+  int64_t ahead = first + count < r.length || r.kept_rank == 1
+                      ? count * along
+                      : tile.lines * r.kept[1].*stride - first * along;
+  for (int done = 0, terms; done < count; done += terms) {
+    terms = terms_in_line(r, first + done, count - done);
+    int64_t at = walk(r.reduced, r.reduced_rank, first + done, tile.start).*offset;
+    // The longer loop is the inner one.
+    for (int line = 0; terms >= tile.lines && line < tile.lines; line++)
+      move(at + line * next_line, Rows{width, across, terms, along, pitch, ahead},
+           done * pitch + line * width);
+    for (int term = 0; terms < tile.lines && term < terms; term++)
+      move(at + term * along, Rows{width, across, tile.lines, next_line, width, ahead},
+           (done + term) * pitch);
+  }
+}
+
 // One of the inputs.
 struct Source {
   const void* data;
@@ -56,17 +109,14 @@ template <typename T>
 void read_along(const CpuReduction& r, const Source& source, Place start, int64_t first, int count,
                 T* to) {
   for (int done = 0, run; done < count; done += run) {
-    run = r.reduced_rank == 1
-              ? count
-              : least<int64_t>(count - done,
-                               r.reduced[0].extent - (first + done) % r.reduced[0].extent);
+    run = terms_in_line(r, first + done, count - done);
     read_values(source, walk(r.reduced, r.reduced_rank, first + done, start).*source.offset,
                 r.reduced[0].*source.stride, run, to + done);
   }
 }
 
-// Transposes dense rows of at most Padded values, several of which share a vector. Returns how
-// many rows it did: the last are left if a load would reach past the `available` ones.
+// Transposes rows that start at most Padded values apart, several of which share a vector. Returns
+// how many rows it did: the last are left if a load would reach past the `available` ones.
 template <int Padded, typename Stored>
 int turn_tiny_rows(const Stored* from, int length, int rows, int64_t available, int pitch,
                    float* to) {
@@ -94,18 +144,20 @@ int turn_tiny_rows(const Stored* from, int length, int rows, int64_t available, 
   }
 }
 
-// The same terms of `outputs` outputs, as [term][pitch]. Their line has `available` from them on.
+// The same terms of a tile's outputs, as [term][tile_outputs].
 template <typename T>
-void read_across(const CpuReduction& r, const Source& source, Place start, int64_t first, int count,
-                 int outputs, int64_t available, int pitch, T* to) {
+void read_across(const CpuReduction& r, const Source& source, const Tile& tile, int64_t first,
+                 int count, T* to) {
+  const Place& start = tile.start;
+  int outputs = tile.outputs, pitch = r.tile_outputs;
   int64_t along = r.reduced[0].*source.stride, across = r.kept[0].*source.stride;
   if constexpr (std::is_same_v<T, float>) {
     if (r.walk == Walk::turned && along == 1 && source.element >= Element::f16 &&
         source.element != Element::f64) {
       return with_float_type<float>(source.element, [&]<typename Stored>(Stored*) {
         const Stored* from = static_cast<const Stored*>(source.data) + start.*source.offset + first;
-        bool dense = across == count && count > 1;
-        int row = dense ? turn_tiny_rows<2>(from, count, outputs, available, pitch, to) : 0;
+        bool close = across >= count && across > 1 && across < lanes<T>;
+        int row = close ? turn_tiny_rows<2>(from, across, outputs, tile.available, pitch, to) : 0;
         for (; row < outputs; row += lanes<T>) {
           for (int term = 0; term < count; term += lanes<T>) {
             int part = least(count - term, lanes<T>);
@@ -126,8 +178,12 @@ void read_across(const CpuReduction& r, const Source& source, Place start, int64
       });
     }
   }
-  if (r.reduced_rank == 1 && across == 1 && along == pitch && outputs == pitch) {
-    return read_values(source, start.*source.offset + first * along, 1, count * pitch, to);
+  if (is_narrow(tile)) {
+    return with_real_type(source.element, source.data, [&](auto* data) {
+      for_rows_across(
+          r, tile, first, count, source.offset, source.stride,
+          [&](int64_t at, Rows rows, int slot) { read_rows(data + at, rows, to + slot); });
+    });
   }
   for (int term = 0; term < count; term++) {
     read_values(source, walk(r.reduced, r.reduced_rank, first + term, start).*source.offset, across,
@@ -152,7 +208,7 @@ void write_values(const T* from, int count, Element element, void* out, int64_t 
       for (int i = 0; stride == 1 && i < count; i++) to[i] = from[i];
       for (int i = 0; stride != 1 && i < count; i++) to[i * stride] = from[i];
     } else if constexpr (std::is_same_v<T, float>) {
-      if (stride == 1) return write_run(from, count, to);
+      if (stride == 1) return convert_run(from, count, to);
       for (int i = 0; i < count; i++) store_part(to + i * stride, splat(from[i]), 1);
     }
   });

@@ -3,7 +3,7 @@
 
 #include "reduce/cpu_kernel.h"
 #include "reduce/operators.h"
-#include "runtime/runs.h"
+#include "runtime/rows.h"
 #include "runtime/vector_math.h"
 
 namespace mk::MK_ISA {

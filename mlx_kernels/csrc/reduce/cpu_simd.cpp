@@ -30,18 +30,18 @@ class Worker {
         weights_(kept_ + buffer_bytes),
         stack_(weights_ + buffer_bytes),
         operator_bytes_(operator_bytes(r)),
-        state_bytes_(tile_state_bytes(r)),
-        line_tiles_(ceil_div(r.kept[0].extent, r.tile_outputs)) {
+        state_bytes_(tile_state_bytes(r)) {
     for (int i = 0; i < r.op_count; i++)
       kernels_[i] = &operator_kernel(r.ops[i].op, r.ops[i].work, r.softmax);
   }
 
   void run(Phase phase, int64_t task) {
     bool by_split = phase == Phase::save || phase == Phase::normalize;
-    int64_t tile = by_split ? task / r_.splits : task;
-    int64_t first = by_split ? task % r_.splits * r_.share : 0,
+    // Neighbouring tasks take the same terms, which narrow columns share in the cache.
+    int64_t tile = by_split ? task % r_.tiles : task;
+    int64_t first = by_split ? task / r_.tiles * r_.share : 0,
             end = least(first + r_.share, r_.length);
-    locate(tile);
+    tile_ = tile_at(r_, tile);
     char* saved = static_cast<char*>(r_.saved) + tile * r_.splits * state_bytes_;
     if (phase == Phase::normalize) return write_softmax(saved, first, end);
 
@@ -66,14 +66,6 @@ class Worker {
   }
 
  private:
-  void locate(int64_t tile) {
-    int64_t line = r_.kept_rank == 1 ? 0 : tile / line_tiles_;
-    int64_t first = (tile - line * line_tiles_) * r_.tile_outputs;
-    available_ = r_.kept[0].extent - first;
-    outputs_ = least(r_.tile_outputs, available_);
-    start_ = walk(r_.kept, r_.kept_rank, line * r_.kept[0].extent + first, {});
-  }
-
   char* level(int index) { return stack_ + index * state_bytes_; }
   char* top(int op) { return level(depth_) + op * operator_bytes_; }
 
@@ -81,7 +73,7 @@ class Worker {
     depth_--;
     for (int i = 0; i < r_.op_count; i++)
       kernels_[i]->merge(level(depth_ - 1) + i * operator_bytes_,
-                         level(depth_) + i * operator_bytes_, outputs_);
+                         level(depth_) + i * operator_bytes_, tile_.outputs);
   }
 
   void push() {
@@ -95,7 +87,7 @@ class Worker {
         !along_ ? buffer_values / r_.tile_outputs : buffer_values * (r_.in_place ? 4 : 1) / 2;
     int buffers = along_ ? 1 : 4;
     do {
-      for (int i = 0; i < r_.op_count; i++) kernels_[i]->clear(r_, top(i), outputs_);
+      for (int i = 0; i < r_.op_count; i++) kernels_[i]->clear(r_, top(i), tile_.outputs);
       for (int b = 0; b < buffers && first < end; b++, first += most) {
         int count = least(most, end - first);
         int done = !r_.in_place ? 0
@@ -108,20 +100,21 @@ class Worker {
   }
 
   const void* input_at(int64_t offset) const {
-    return static_cast<const char*>(r_.in) + (start_.in + offset) * in_bytes_;
+    return static_cast<const char*>(r_.in) + (tile_.start.in + offset) * in_bytes_;
   }
 
   // Several runs at once: memory serves a few streams faster than one.
   void gather_rows() {
     constexpr int together = 4, width = lanes<float>;
     int64_t stride = r_.kept[0].stride, ahead = stride * together * ceil_div(256, r_.length);
-    for (int row = 0; row < outputs_; row += width) {
+    for (int row = 0; row < tile_.outputs; row += width) {
       for (int i = 0; i < r_.op_count; i++) {
         kernels_[i]->clear(r_, values_, width * width);
-        for (int at = row; at < least(row + width, outputs_); at += together) {
-          kernels_[i]->add_runs(r_, values_ + (at - row) * vector_state_bytes,
-                                {input_at(at * stride), r_.element, least(together, outputs_ - at),
-                                 int(r_.length), stride, 0, ahead, 0, 0});
+        for (int at = row; at < least(row + width, tile_.outputs); at += together) {
+          kernels_[i]->add_runs(
+              r_, values_ + (at - row) * vector_state_bytes,
+              {input_at(at * stride), r_.element, least(together, tile_.outputs - at),
+               int(r_.length), stride, 0, ahead, 0, 0});
         }
         kernels_[i]->gather_lanes(values_, top(i) + row / width * vector_state_bytes);
       }
@@ -152,11 +145,11 @@ class Worker {
 
   int add_in_place_across(int64_t first, int count) {
     int64_t pitch = r_.reduced[0].stride;
-    if (outputs_ % lanes<float> != 0 || pitch == 0) return 0;
+    if (tile_.outputs % lanes<float> != 0 || pitch == 0) return 0;
     count -= count % block_vectors;
     Runs runs = {input_at(first * pitch),
                  r_.element,
-                 outputs_ / lanes<float>,
+                 tile_.outputs / lanes<float>,
                  count,
                  lanes<float>,
                  pitch,
@@ -184,16 +177,15 @@ class Worker {
   void fetch(int64_t first, int count, Block& whole, Block& rest) {
     auto read = [&](const Source& source, char* buffer) {
       T* to = reinterpret_cast<T*>(buffer);
-      along_ ? read_along(r_, source, start_, first, count, to)
-             : read_across(r_, source, start_, first, count, outputs_, available_, r_.tile_outputs,
-                           to);
+      along_ ? read_along(r_, source, tile_.start, first, count, to)
+             : read_across(r_, source, tile_, first, count, to);
       return to;
     };
     T* values = read(values_of(r_), values_);
     T* kept = r_.where ? read(where_of(r_), kept_) : nullptr;
     T* weights = sums_weights(r_.softmax) ? read(weights_of(r_), weights_) : values;
     if (!along_) {
-      whole = {values, kept, weights, r_.tile_outputs, count, outputs_, first, 1, 0};
+      whole = {values, kept, weights, r_.tile_outputs, count, tile_.outputs, first, 1, 0};
       return;
     }
     int full = count & -lanes<T>;
@@ -207,10 +199,10 @@ class Worker {
   void write_results() {
     for (int i = 0; i < r_.op_count; i++) {
       const CpuOperator& op = r_.ops[i];
-      kernels_[i]->finish(stack_ + i * operator_bytes_, outputs_, r_.ddof, values_);
+      kernels_[i]->finish(stack_ + i * operator_bytes_, tile_.outputs, r_.ddof, values_);
       auto write = [&]<typename T>(T*) {
-        write_values(reinterpret_cast<T*>(values_), outputs_, op.out_element, op.out, start_.out,
-                     r_.kept[0].out_stride);
+        write_values(reinterpret_cast<T*>(values_), tile_.outputs, op.out_element, op.out,
+                     tile_.start.out, r_.kept[0].out_stride);
       };
       if (finds_index(op.op)) {
         op.work == Element::f32 ? write(static_cast<uint32_t*>(nullptr))
@@ -223,19 +215,18 @@ class Worker {
   }
 
   void write_softmax(const char* states, int64_t first, int64_t end) {
-    write_normalized(r_, {states, start_, outputs_, first, end}, values_);
+    write_normalized(r_, {tile_, states, first, end}, values_);
   }
 
   const CpuReduction& r_;
   bool along_;
   char *values_, *kept_, *weights_, *stack_;
   size_t operator_bytes_, state_bytes_;
-  int64_t line_tiles_;
   const OperatorKernel* kernels_[operators];
-  Place start_;
-  int outputs_, depth_;
+  Tile tile_;
+  int depth_;
   int in_bytes_ = info(r_.element).bytes;
-  int64_t available_, pushed_;
+  int64_t pushed_;
 };
 
 void run(const CpuReduction& r, Phase phase, int64_t begin, int64_t end, void* scratch) {

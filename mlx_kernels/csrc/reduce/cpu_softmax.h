@@ -5,11 +5,9 @@
 
 namespace mk::MK_ISA {
 
-// Terms [first, end) of some outputs whose states are known.
-struct Tile {
+// Terms [first, end) of a tile whose states are known.
+struct Terms : Tile {
   const char* states;
-  Place start;
-  int outputs;
   int64_t first, end;
 };
 
@@ -23,7 +21,7 @@ class SoftmaxWriter {
         weights_(reinterpret_cast<T*>(buffers + 2 * buffer_bytes)) {}
 
   // Runs go along the rows unless the outputs are the neighbours in memory.
-  void write(const Tile& tile) {
+  void write(const Terms& tile) {
     for (int v = 0; v * lanes<T> < tile.outputs; v++) {
       Rule rule =
           Rule::of(reinterpret_cast<const typename VectorOperator<op_sum, T>::S*>(tile.states)[v]);
@@ -36,6 +34,7 @@ class SoftmaxWriter {
         return write_dense(tile);
     }
     if (r_.walk == Walk::across || (r_.walk == Walk::turned && r_.length < 8)) {
+      if (is_narrow(tile)) return write_narrow(tile);
       for (int64_t term = tile.first; term < tile.end; term++) {
         write_values_of(walk(r_.reduced, r_.reduced_rank, term, tile.start), r_.kept[0],
                         tile.outputs, 6 * r_.reduced[0].stride,
@@ -47,9 +46,7 @@ class SoftmaxWriter {
       Place row = walk(r_.kept, 1, output, tile.start);
       Rule rule = {splat(bases_[output]), splat(by_[output]), splat(centres_[output])};
       for (int64_t term = tile.first, run; term < tile.end; term += run) {
-        int64_t left =
-            r_.reduced_rank == 1 ? tile.end : r_.reduced[0].extent - term % r_.reduced[0].extent;
-        run = least<int64_t>(least(left, tile.end - term), buffer_values / 2);
+        run = terms_in_line(r_, term, least<int64_t>(tile.end - term, buffer_values / 2));
         write_values_of(walk(r_.reduced, r_.reduced_rank, term, row), r_.reduced[0], run,
                         r_.kept[0].stride * (r_.walk == Walk::along ? 1 : tile.outputs),
                         [&](int) { return rule; });
@@ -73,7 +70,7 @@ class SoftmaxWriter {
   }
 
   // Short rows that follow each other are one run, in which each lane picks its row's rule.
-  void write_dense(const Tile& tile) {
+  void write_dense(const Terms& tile) {
     float per_value = 1.0f / r_.length;
     int count = tile.outputs * r_.length;
     write_values_of(tile.start, r_.reduced[0], count, count, [&](int i) {
@@ -83,6 +80,44 @@ class SoftmaxWriter {
       rows -= rows[0];
       return Rule{permute(rule.base, rows), permute(rule.by, rows), permute(rule.centre, rows)};
     });
+  }
+
+  // Through the buffers, where every vector is full.
+  void write_narrow(const Terms& tile) {
+    const CpuOperator& op = r_.ops[0];
+    int pitch = r_.tile_outputs, most = buffer_values / 2 / pitch;
+    for (int64_t first = tile.first; first < tile.end; first += most) {
+      int count = least<int64_t>(most, tile.end - first);
+      read_across(r_, values_of(r_), tile, first, count, values_);
+      if (r_.where) read_across(r_, where_of(r_), tile, first, count, kept_);
+      if (is_weighted(Mode)) read_across(r_, weights_of(r_), tile, first, count, weights_);
+      for (int output = 0; output < tile.outputs; output += lanes<T>) {
+        Rule rule = rules_from(output);
+        for (int i = output; i < count * pitch; i += pitch)
+          store(values_ + i,
+                result(rule, load(values_ + i), r_.where ? kept_ : nullptr, weights_, i));
+      }
+      for_rows_across(r_, tile, first, count, &Place::out, &Dim::out_stride,
+                      [&](int64_t at, Rows rows, int slot) {
+                        if (rows.stride == 1 && sizeof(T) == 4) {
+                          return with_float_type<T>(op.out_element, [&]<typename Out>(Out*) {
+                            write_rows(values_ + slot, rows, static_cast<Out*>(op.out) + at);
+                          });
+                        }
+                        for (int row = 0; row < rows.rows; row++)
+                          write_values(values_ + slot + row * rows.pitch, rows.count,
+                                       op.out_element, op.out, at + row * rows.row_stride,
+                                       rows.stride);
+                      });
+    }
+  }
+
+  static MK_INLINE Vec<T> result(const Rule& rule, Vec<T> x, const T* kept, const T* weights,
+                                 int i) {
+    Vec<T> y = rule.apply(x, load(weights + i));
+    return !kept                 ? y
+           : load(kept + i) != 0 ? y
+                                 : splat(T(Mode == log_softmax ? -__builtin_inf() : 0));
   }
 
   // Memory is idle during the exponentials, so they fetch the output, and the input `ahead`.
@@ -95,19 +130,15 @@ class SoftmaxWriter {
       read_values(weights_of(r_), at.weight, along.weight_stride, count, weights_);
     const T *kept = r_.where ? kept_ : nullptr, *weights = weights_;
     auto transform = [&]<typename Stored>(const Stored* from, Stored* to, int64_t ahead) {
-      auto result = [&](int i, Vec<T> x) {
-        Vec<T> y = rule_at(i).apply(x, load(weights + i));
-        return !kept                 ? y
-               : load(kept + i) != 0 ? y
-                                     : splat(T(Mode == log_softmax ? -__builtin_inf() : 0));
-      };
       int i = 0;
       for (; i + lanes<T> <= count; i += lanes<T>) {
         __builtin_prefetch(to + i + 512, 1);
         __builtin_prefetch(from + i + ahead, 0, 2);
-        store(to + i, result(i, load(from + i)));
+        store(to + i, result(rule_at(i), load(from + i), kept, weights, i));
       }
-      if (i < count) store_part(to + i, result(i, load_part(from + i, count - i)), count - i);
+      if (i < count)
+        store_part(to + i, result(rule_at(i), load_part(from + i, count - i), kept, weights, i),
+                   count - i);
     };
     if (op.out_element == r_.element && along.stride == 1 && along.out_stride == 1) {
       return with_float_type<T>(r_.element, [&]<typename Stored>(Stored*) {
@@ -127,7 +158,7 @@ class SoftmaxWriter {
 };
 
 template <int Mode = plain_softmax>
-void write_normalized(const CpuReduction& r, const Tile& tile, char* buffers) {
+void write_normalized(const CpuReduction& r, const Terms& tile, char* buffers) {
   if constexpr (Mode < log_softmax_gradient) {
     if (r.softmax != Mode) return write_normalized<Mode + 1>(r, tile, buffers);
   }

@@ -109,6 +109,15 @@ class Reduce : public Op {
     append(key, s.axes, s.ops, s.softmax, s.keepdims, s.ddof, s.sum_out, s.ordered_out, s.real_out);
   }
 
+  std::optional<mx::Strides> output_strides(const Views& inputs) const override {
+    mx::Strides strides;
+    mx::Strides all = result_strides(settings_, inputs[0]);
+    for (int ndim = all.size(), d = 0; d < ndim; d++) {
+      if (!drops_axes() || !settings_.reduces(d, ndim)) strides.push_back(all[d]);
+    }
+    return strides;
+  }
+
   Plan gpu_plan(const Views& inputs, const GpuLimits& limits) const override {
     return plan(settings_, make_problem(settings_, inputs), limits);
   }

@@ -32,6 +32,14 @@ bool Problem::across() const {
   return outputs > 1 && (length == 1 || distance(kept[0]) < distance(reduced[0]));
 }
 
+mx::Strides result_strides(const Settings& settings, const View& input) {
+  mx::Shape shape = input.shape;
+  for (int ndim = shape.size(), d = 0; d < ndim && !settings.softmax; d++) {
+    if (settings.reduces(d, ndim)) shape[d] = 1;
+  }
+  return dense_strides(shape, memory_order(input));
+}
+
 Problem make_problem(const Settings& settings, const Views& inputs) {
   const View& x = inputs[0];
   // An input that is not there stands in as the values, with no strides.
@@ -48,16 +56,15 @@ Problem make_problem(const Settings& settings, const Views& inputs) {
             misalignment(where),
             misalignment(weight),
             has_where};
-  int64_t dense = 1;
+  mx::Strides out = result_strides(settings, x);
   for (int ndim = x.shape.size(), d = ndim - 1; d >= 0; d--) {
     if (x.shape[d] == 1) continue;
     bool reduced = settings.reduces(d, ndim), written = !reduced || settings.softmax;
     int64_t where_stride = has_where ? stride_from_end(where.shape, where.strides, ndim - d) : 0;
     int64_t weight_stride = weighted ? stride_from_end(weight.shape, weight.strides, ndim - d) : 0;
     (reduced ? p.reduced : p.kept)
-        .push_back({x.shape[d], x.strides[d], where_stride, weight_stride, written ? dense : 0});
+        .push_back({x.shape[d], x.strides[d], where_stride, weight_stride, written ? out[d] : 0});
     (reduced ? p.length : p.outputs) *= x.shape[d];
-    if (written) dense *= x.shape[d];
   }
   if (p.length == 0) p.reduced = {{1, 1, 0, 0, 0}};
   // An index counts in the array's own order.

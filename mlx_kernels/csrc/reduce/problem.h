@@ -37,6 +37,9 @@ struct Problem {
   bool across() const;
 };
 
+// Results have the input's order in memory. There is a stride for each of the input's axes.
+mx::Strides result_strides(const Settings& settings, const View& input);
+
 // The inputs are the values, then `where` if there is one, then the weights of a gradient.
 Problem make_problem(const Settings& settings, const Views& inputs);
 

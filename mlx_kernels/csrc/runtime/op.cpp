@@ -53,6 +53,13 @@ void allocate_aligned(mx::array& array) {
                  memory.offset);
 }
 
+void set_strides(std::vector<mx::array>& arrays, const std::optional<mx::Strides>& strides) {
+  if (!strides || *strides == arrays[0].strides()) return;
+  auto [size, by_rows, by_columns] = mx::check_contiguity(arrays[0].shape(), *strides);
+  for (mx::array& array : arrays)
+    array.copy_shared_buffer(array, *strides, {true, by_rows, by_columns}, size);
+}
+
 }  // namespace
 
 void override_launches(std::optional<GpuLimits> limits, Launcher* on_cpu) {
@@ -143,7 +150,7 @@ void Op::eval_cpu(const std::vector<mx::array>& inputs, std::vector<mx::array>& 
   }
   if (results.empty()) return;
   Views views(inputs.begin(), inputs.end());
-  if (auto strides = output_strides(views)) set_strides(outputs[0], *strides);
+  set_strides(outputs, output_strides(views));
   mx::SmallVector<const void*> data;
   for (const mx::array& input : inputs) data.push_back(input.data<void>());
   queue_on_cpu(stream(),
@@ -209,7 +216,7 @@ void Op::launch(Launcher& launcher, const std::vector<mx::array>& inputs,
     }
     pipeline.encode(arrays);
   }
-  if (program->output_strides) set_strides(outputs[0], *program->output_strides);
+  set_strides(outputs, program->output_strides);
   temporaries.insert(temporaries.end(), program->tables.begin(), program->tables.end());
   if (!temporaries.empty()) launcher.keep(std::move(temporaries), stream());
 }

@@ -31,7 +31,7 @@ class Op : public mx::Primitive {
 
   // Appends every setting that the result depends on.
   virtual void describe(std::string& key) const = 0;
-  // Outputs are dense. The first has this order in memory, or row-major order if there is none.
+  // Outputs are dense. They have this order in memory, or row-major order if there is none.
   virtual std::optional<mx::Strides> output_strides(const Views&) const { return std::nullopt; }
   // Neither is called for empty outputs.
   virtual Plan gpu_plan(const Views& inputs, const GpuLimits& limits) const = 0;

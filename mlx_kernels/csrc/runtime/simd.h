@@ -150,39 +150,70 @@ MK_INLINE void store(Half* to, Vec<float> value) {
   memcpy(to, &narrow, sizeof(narrow));
 }
 
-// Loads the first `count` lanes, touching nothing past them. The others are zero.
-template <typename Stored>
+// Copies at most Size bytes in whole Units, with no loop that would become a call.
+template <int Size, int Unit, int Piece = Size>
+MK_INLINE void copy_few(void* to, const void* from, int bytes) {
+  if constexpr (Piece >= Unit) {
+    int done = bytes & (Size - 1) & -2 * Piece;
+    if (bytes & Piece)
+      memcpy(static_cast<char*>(to) + done, static_cast<const char*>(from) + done, Piece);
+    copy_few<Size, Unit, Piece / 2>(to, from, bytes);
+  }
+}
+
+// Loads the first `count` lanes, touching nothing past them. The others are zero. If there are at
+// most a few, a narrower access crosses fewer cache lines.
+template <int Most = 16, typename Stored>
 MK_INLINE auto load_part(const Stored* from, int count) {
 #if defined(__AVX512F__)
   __mmask64 mask = _bzhi_u64(~0ull, count * sizeof(Stored));
+  constexpr int bytes = Most * sizeof(Stored);
+  __m512i raw = bytes <= 16   ? _mm512_zextsi128_si512(_mm_maskz_loadu_epi8(mask, from))
+                : bytes <= 32 ? _mm512_zextsi256_si512(_mm256_maskz_loadu_epi8(mask, from))
+                              : _mm512_maskz_loadu_epi8(mask, from);
   if constexpr (sizeof(Stored) == 2) {
-    __m256i raw = _mm256_maskz_loadu_epi8(mask, from);
+    __m256i half = _mm512_castsi512_si256(raw);
+    return load(reinterpret_cast<Stored*>(&half));
+  } else {
+    return Vec<Stored>(raw);
+  }
+#elif defined(__AVX2__)
+  const int* words = reinterpret_cast<const int*>(from);
+  auto mask = __m256i(Vec<int32_t>{0, 1, 2, 3, 4, 5, 6, 7} < int(count * sizeof(Stored) / 4));
+  if constexpr (sizeof(Stored) == 2) {
+    auto raw = Bits16(_mm_maskload_epi32(words, _mm256_castsi256_si128(mask)));
+    if (count % 2)
+      raw |= Bits16(Bits16{1, 2, 3, 4, 5, 6, 7, 8} == uint16_t(count)) & from[count - 1].bits;
     return load(reinterpret_cast<Stored*>(&raw));
   } else {
-    return Vec<Stored>(_mm512_maskz_loadu_epi8(mask, from));
+    return Vec<Stored>(_mm256_maskload_epi32(words, mask));
   }
 #else
   Stored padded[lanes<Stored>] = {};
-  for (int i = 0; i < count; i++) padded[i] = from[i];
+  copy_few<sizeof(Stored) == 2 ? 8 : 16, sizeof(Stored)>(padded, from, count * sizeof(Stored));
   return load(padded);
 #endif
 }
 
-template <typename Stored, typename V>
+template <int Most = 16, typename Stored, typename V>
 MK_INLINE void store_part(Stored* to, V value, int count) {
 #if defined(__AVX512F__)
   __mmask64 mask = _bzhi_u64(~0ull, count * sizeof(Stored));
+  constexpr int bytes = Most * sizeof(Stored);
+  auto raw = __m512i(value);
   if constexpr (sizeof(Stored) == 2) {
-    __m256i raw;
-    store(reinterpret_cast<Stored*>(&raw), value);
-    _mm256_mask_storeu_epi8(to, mask, raw);
-  } else {
-    _mm512_mask_storeu_epi8(to, mask, __m512i(value));
+    __m256i half;
+    store(reinterpret_cast<Stored*>(&half), value);
+    raw = _mm512_castsi256_si512(half);
   }
+  if (bytes <= 16) return _mm_mask_storeu_epi8(to, mask, _mm512_castsi512_si128(raw));
+  if (bytes <= 32) return _mm256_mask_storeu_epi8(to, mask, _mm512_castsi512_si256(raw));
+  _mm512_mask_storeu_epi8(to, mask, raw);
 #else
-  Stored padded[lanes<Stored>];
+  // AVX2's masked stores are slow on AMD's processors.
+  Stored padded[sizeof(V) / sizeof(value[0])];
   store(padded, value);
-  for (int i = 0; i < count; i++) to[i] = padded[i];
+  copy_few<sizeof(padded), sizeof(Stored)>(to, padded, count * sizeof(Stored));
 #endif
 }
 

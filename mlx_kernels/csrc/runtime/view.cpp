@@ -1,6 +1,6 @@
 #include "runtime/view.h"
 
-#include "mlx/backend/common/utils.h"
+#include <numeric>
 
 namespace mk {
 
@@ -30,7 +30,28 @@ int64_t stride_from_end(const mx::Shape& shape, const mx::Strides& strides, int 
   return d < 0 || shape[d] == 1 ? 0 : strides[d];
 }
 
-mx::Strides dense_strides(const mx::Shape& shape, std::span<const int> order) {
+AxisOrder memory_order(const View& input) {
+  AxisOrder order = row_major(input.shape.size());
+  // Broadcast axes and those of size 1 say nothing about memory, and keep their places.
+  auto placed = [&](int d) { return input.shape[d] > 1 && input.strides[d] != 0; };
+  for (size_t i = 0; i < order.size(); i++) {
+    for (size_t j = i + 1; j < order.size() && placed(order[i]); j++) {
+      if (placed(order[j]) &&
+          std::abs(input.strides[order[j]]) > std::abs(input.strides[order[i]])) {
+        std::swap(order[i], order[j]);
+      }
+    }
+  }
+  return order;
+}
+
+AxisOrder row_major(int rank) {
+  AxisOrder order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  return order;
+}
+
+mx::Strides dense_strides(const mx::Shape& shape, const AxisOrder& order) {
   mx::Strides strides(shape.size(), 1);
   int64_t stride = 1;
   for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
@@ -38,12 +59,6 @@ mx::Strides dense_strides(const mx::Shape& shape, std::span<const int> order) {
     stride *= shape[*axis];
   }
   return strides;
-}
-
-void set_strides(mx::array& array, const mx::Strides& strides) {
-  if (strides == array.strides()) return;
-  auto [size, by_rows, by_columns] = mx::check_contiguity(array.shape(), strides);
-  array.copy_shared_buffer(array, strides, {true, by_rows, by_columns}, size);
 }
 
 }  // namespace mk

@@ -1,8 +1,6 @@
 // An evaluated array's layout, which is all that a planner sees of it.
 #pragma once
 
-#include <span>
-
 #include "mlx/array.h"
 #include "runtime/element.h"
 
@@ -38,11 +36,15 @@ using Views = std::vector<View>;
 // The stride along axis -back, or 0 where the array would be broadcast.
 int64_t stride_from_end(const mx::Shape& shape, const mx::Strides& strides, int back);
 
-// The strides of a dense array whose axes lie in memory in this order, outermost first.
-mx::Strides dense_strides(const mx::Shape& shape, std::span<const int> order);
+// Axes as they lie in memory, outermost first.
+using AxisOrder = mx::SmallVector<int>;
+AxisOrder memory_order(const View& input);
+AxisOrder row_major(int rank);
 
-// Gives an array, whose data is allocated and dense, these strides.
-void set_strides(mx::array& array, const mx::Strides& strides);
+mx::Strides dense_strides(const mx::Shape& shape, const AxisOrder& order);
+inline mx::Strides row_major_strides(const mx::Shape& shape) {
+  return dense_strides(shape, row_major(shape.size()));
+}
 
 mx::Dtype dtype_of(Element element);
 

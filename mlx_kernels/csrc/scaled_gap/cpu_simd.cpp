@@ -1,4 +1,4 @@
-#include "runtime/runs.h"
+#include "runtime/rows.h"
 #include "scaled_gap/cpu_kernel.h"
 
 namespace mk::MK_ISA {
@@ -9,24 +9,34 @@ using scaled_gap::CpuJob;
 
 template <typename T>
 void write_outputs(const CpuJob& job, int64_t begin, int64_t end) {
-  constexpr int64_t most = 512;
-  T x[3][most];
+  constexpr int64_t most = 1024;
+  alignas(64) T x[3][most];
+  const scaled_gap::Dim &inner = job.dims[0], &outer = job.dims[job.rank > 1];
   for (int64_t first = begin, count; first < end; first += count) {
-    count = least(least(most, end - first), job.dims[0].extent - first % job.dims[0].extent);
+    int64_t room = least(most, end - first), column = first % inner.extent;
+    int64_t run = least(room, inner.extent - column), rows = 1;
+    if (run == inner.extent && job.rank > 1)
+      rows = least(room / run, outer.extent - first / run % outer.extent);
+    count = rows * run;
     int64_t at[3] = {}, index = first;
     for (int d = 0; d < job.rank; index /= job.dims[d++].extent) {
       for (int i = 0; i < 3; i++) at[i] += index % job.dims[d].extent * job.dims[d].strides[i];
     }
     for (int i = 0; i < 3; i++) {
-      int64_t stride = job.dims[0].strides[i];
       with_real_type(job.elements[i], job.inputs[i], [&](auto* data) {
-        read_run(data + at[i], stride, stride == 0 ? 1 : count, x[i]);
+        read_rows(data + at[i], {run, inner.strides[i], rows, outer.strides[i], run, 2 * most},
+                  x[i]);
       });
-      for (int j = 1; stride == 0 && j < count; j++) x[i][j] = x[i][0];
     }
-    for (int j = 0; j < count; j++) x[0][j] = (x[0][j] - x[1][j]) * x[2][j];
+    auto result = [&](int j) { return (load(x[0] + j) - load(x[1] + j)) * load(x[2] + j); };
     with_float_type<T>(job.out_element, [&]<typename Out>(Out*) {
-      write_run(x[0], count, static_cast<Out*>(job.out) + first);
+      Out* to = static_cast<Out*>(job.out) + first;
+      int j = 0;
+      for (; j + lanes<T> <= count; j += lanes<T>) {
+        __builtin_prefetch(to + j + 2 * most, 0, 2);
+        store(to + j, result(j));
+      }
+      if (j < count) store_part(to + j, result(j), count - j);
     });
   }
 }

@@ -4,12 +4,26 @@
 
 namespace mk::scaled_gap {
 
-Dims collapsed_dims(const Views& inputs) {
+namespace {
+
+std::pair<mx::Shape, AxisOrder> result_layout(const Views& inputs) {
   mx::Shape shape;
   for (const View& input : inputs) shape = mx::broadcast_shapes(shape, input.shape);
+  return {shape, shape == inputs[0].shape ? memory_order(inputs[0]) : row_major(shape.size())};
+}
+
+}  // namespace
+
+mx::Strides result_strides(const Views& inputs) {
+  return std::apply(dense_strides, result_layout(inputs));
+}
+
+Dims collapsed_dims(const Views& inputs) {
+  auto [shape, order] = result_layout(inputs);
   Dims dims = {Dim{1}};
-  for (int back = 1; back <= int(shape.size()); back++) {
-    Dim dim{shape.end()[-back]};
+  for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
+    int back = shape.size() - *axis;
+    Dim dim{shape[*axis]};
     for (int i = 0; i < 3; i++)
       dim.strides[i] = stride_from_end(inputs[i].shape, inputs[i].strides, back);
     extend(dims, dim, &Dim::strides);

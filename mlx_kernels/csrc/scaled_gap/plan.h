@@ -14,6 +14,9 @@ struct Parts {
   bool subtracts, scales;
 };
 
+// The output has the order in memory of input 0, if that has all its axes.
+mx::Strides result_strides(const Views& inputs);
+
 // The output's dimensions, innermost first, merged where every input allows.
 Dims collapsed_dims(const Views& inputs);
 

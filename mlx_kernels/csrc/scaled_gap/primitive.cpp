@@ -62,6 +62,10 @@ class ScaledGap : public Op {
 
   void describe(std::string& key) const override { append(key, dtype_.val(), parts_); }
 
+  std::optional<mx::Strides> output_strides(const Views& inputs) const override {
+    return result_strides(inputs);
+  }
+
   Plan gpu_plan(const Views& inputs, const GpuLimits& limits) const override {
     return plan(inputs, Element(dtype_.val()), parts_, limits);
   }

@@ -45,7 +45,7 @@ void write(const CpuSum& sum, int64_t first, int count, const double* totals) {
   T rounded[run_length];
   for (int i = 0; i < count; i++) rounded[i] = totals[i];
   with_float_type<T>(sum.out_element, [&]<typename Out>(Out*) {
-    write_run(rounded, count, static_cast<Out*>(sum.out) + first);
+    convert_run(rounded, count, static_cast<Out*>(sum.out) + first);
   });
 }
 
