@@ -34,7 +34,9 @@ std::vector<std::vector<int>> radix_choices(int n, int most) {
   if (n == 1) return {{1}};
   std::vector<std::vector<int>> choices;
   std::vector<int> radices;
-  add_choices(n, most, std::max(most, largest_prime), radices, choices);
+  int limit = most;
+  while (!is_smooth(n, limit)) limit++;
+  add_choices(n, most, limit, radices, choices);
   size_t fewest = SIZE_MAX;
   for (const auto& choice : choices) fewest = std::min(fewest, choice.size());
   std::erase_if(choices, [&](const auto& choice) { return choice.size() > fewest + 1; });
@@ -68,7 +70,8 @@ std::vector<int> padded_lengths(int least) {
   return lengths;
 }
 
-std::vector<Core> core_choices(int length, Kind kind, int longest) {
+std::vector<Core> core_choices(int length, Kind kind, const Machine& machine) {
+  int longest = machine.longest();
   std::vector<Core> choices;
   for (bool packed : {true, false}) {
     if (packed && (kind == complex_to_complex || length % 2 != 0)) continue;
@@ -78,11 +81,10 @@ std::vector<Core> core_choices(int length, Kind kind, int longest) {
       if (size <= longest) choices.push_back({kind, algorithm, length, packed, size});
     };
     if (points > longest) continue;
-    if (is_smooth(points)) {
-      offer(stockham, points);
-      continue;
-    }
-    if (is_smooth(points - 1) && least_factor(points) == points) offer(rader, points - 1);
+    if (is_smooth(points, machine.largest_radix())) offer(stockham, points);
+    if (is_smooth(points)) continue;
+    if (is_smooth(points - 1, machine.largest_radix()) && least_factor(points) == points)
+      offer(rader, points - 1);
     for (int size : padded_lengths(points + core.outputs() - 1)) offer(bluestein, size);
   }
   return choices;

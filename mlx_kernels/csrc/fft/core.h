@@ -8,7 +8,7 @@
 
 namespace mk::fft {
 
-// Primes up to this are radices. Larger ones take Rader's or Bluestein's algorithm.
+// Primes up to this are always radices. Larger ones may take Rader's or Bluestein's algorithm.
 constexpr int largest_prime = 31;
 
 struct Core {
@@ -49,6 +49,7 @@ class Machine {
   // The further cost of each point that goes through scratch of this size.
   virtual double scratch_cost(int64_t points) const = 0;
   virtual int longest() const = 0;
+  virtual int largest_radix() const { return largest_prime; }
   // How many transforms go through scratch side by side, if this many are neighbours in memory.
   virtual int bundle(int64_t neighbours) const = 0;
 };
@@ -60,7 +61,7 @@ std::vector<std::vector<int>> radix_choices(int n, int most);
 double butterfly_cost(int radix);
 
 // The cores that can transform a line, not yet scheduled.
-std::vector<Core> core_choices(int length, Kind kind, int longest);
+std::vector<Core> core_choices(int length, Kind kind, const Machine& machine);
 // Some smooth lengths from `least` on, up to the next power of two.
 std::vector<int> padded_lengths(int least);
 

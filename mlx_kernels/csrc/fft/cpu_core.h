@@ -26,32 +26,43 @@ inline void hartley(const CpuCore& core, Points* data, const int* slots, float s
   }
 }
 
-// Takes a line from the in_slots of `data`, and returns the buffer whose out_slots have the result.
-// A convolution's filter is `common` to all lanes, or else in the last_slots of `filters`.
-inline Points* run_core(const CpuCore& core, Points* data, Points* spare, const float* common,
-                        const Points* filters, Prefetches& ahead) {
-  const int *first = core.first_slots, *last = core.last_slots;
+// Only Rader's algorithm, which orders its points for that, takes no conjugate between the two
+// transforms. Its point 0 is added to every output, and gets the sum of all.
+inline void run_convolution(const CpuCore& core, Points* data, const float* common,
+                            const Points* filters, Prefetches& ahead) {
+  Points& apart = data[core.in_slots[0]];
+  convolve_stages(core, core.stage_count - 1, data, 0, 1, ahead,
+                  [&](Points* x, int count, int bin, int step) {
+                    if (core.algorithm == rader) {
+                      Points sum = x[0];
+                      for (int i = 0; i < count; i++)
+                        x[i] = x[i] * constant_at(common, bin + i * step);
+                      if (bin == 0) x[0] = x[0] + apart, apart = apart + sum;
+                    } else if (common) {
+                      for (int i = 0; i < count; i++)
+                        x[i] = conjugate(x[i] * constant_at(common, bin + i * step));
+                    } else {
+                      for (int i = 0; i < count; i++)
+                        x[i] = conjugate(x[i] * filters[x - data + i]);
+                    }
+                  });
+}
+
+// Takes a line from the in_slots of `data`, and leaves the result in the out_slots. A convolution's
+// filter is `common` to all lanes, or else in the first_slots of `filters`.
+inline void run_core(const CpuCore& core, Points* data, const float* common, const Points* filters,
+                     Prefetches& ahead) {
+  const int* last = core.last_slots;
   if (core.kind == to_real)
     core.packed ? join_all_pairs<true>(core, data, core.in_slots)
                 : hartley(core, data, core.in_slots, 1);
-  if (core.algorithm == bluestein) {
-    for (int i = 0; i < core.size; i++)
-      data[first[i]] = i < core.points ? data[first[i]] * constant_at(core.chirp, i) : Points{};
-  }
-  run_stages(core, core.stage_count - 1, data, ahead);
-
-  if (core.algorithm != stockham) {
-    if (core.algorithm != convolution) common = core.filter;
-    for (int k = 0; k < core.size; k++) {
-      Points product =
-          common ? data[last[k]] * constant_at(common, k) : data[last[k]] * filters[last[k]];
-      spare[first[k]] = core.algorithm == rader ? product : conjugate(product);
-    }
-    if (core.algorithm == rader) {
-      spare[0] = spare[0] + data[core.in_slots[0]];
-      spare[core.out_slots[0]] = data[core.in_slots[0]] + data[0];
-    }
-    run_stages(core, core.stage_count - 1, data = spare, ahead);
+  for (int i = 0; core.algorithm == bluestein && i < core.size; i++)
+    data[last[i]] = i < core.points ? data[last[i]] * constant_at(core.chirp, i) : Points{};
+  if (core.algorithm == stockham) {
+    run_stages(core, core.stage_count - 1, data, ahead);
+  } else {
+    run_convolution(core, data, core.algorithm == convolution ? common : core.filter, filters,
+                    ahead);
   }
   for (int k = 0; core.algorithm == bluestein && k < core.outputs; k++)
     data[last[k]] = conjugate(data[last[k]]) * constant_at(core.chirp, k);
@@ -63,7 +74,6 @@ inline Points* run_core(const CpuCore& core, Points* data, Points* spare, const 
   }
   if (core.kind == from_real && core.packed) join_all_pairs<false>(core, data, core.out_slots);
   if (core.kind == to_real && !core.packed) hartley(core, data, core.out_slots, -1);
-  return data;
 }
 
 }  // namespace mk::MK_ISA

@@ -13,9 +13,13 @@ namespace mk::fft {
 // The most lines in a tile, which is one or several vectors wide.
 constexpr int tile_lines = 16;
 
+// Larger radices are primes, whose butterflies are loops. Those take this many outputs at a time.
+constexpr int largest_unrolled = 16, largest_cpu_radix = 127, looped_outputs = 4;
+
 struct CpuStage {
   int radix, span, stride;
   const float* roots;
+  const float* matrix;  // of a looped radix; see cpu_prime.h
 };
 
 struct CpuCore {
@@ -69,7 +73,8 @@ struct CpuRun {
   }
 };
 
-constexpr int cpu_buffers = 3;
+// For the lines, and for their filters.
+constexpr int cpu_buffers = 2;
 
 // A pass that is alone has tiles of transforms. Others run on one transform or bundle, and have
 // tiles of its lines.

@@ -17,13 +17,15 @@ void Cpu::schedule(Core& core, const Situation& situation) const {
     double sum = 0;
     for (size_t s = 0; s < radices.size(); s++) {
       double share = s > 0 && core.pruned() ? (radices[0] / 2 + 1.0) / radices[0] : 1;
-      sum += share * (butterfly_cost(radices[s]) + (s > 0 ? 12 : 8) + 16.0 / radices[s] +
-                      std::max(radices[s] - 8, 0) * 1.4);
+      bool looped = radices[s] > largest_unrolled;
+      double arithmetic = butterfly_cost(radices[s]) / (looped && s == 0 && core.pruned() ? 2 : 1);
+      double spills = looped ? 8 : std::max(radices[s] - 8, 0) * 1.4;
+      sum += share * (arithmetic + (s > 0 ? 12 : 8) + 16.0 / radices[s] + spills);
     }
     if (sum < work) work = sum, core.radices = radices;
   }
   // Buffers that outgrow a cache are fetched from the next.
-  int points = core.size * (core.algorithm == convolution ? 3 : transforms);
+  int points = core.size * (core.algorithm == convolution ? 2 : 1);
   double misses = points <= 256 ? 0 : points <= 2048 ? 8 : points <= 4096 ? 14 : 40;
   double moves = (situation.in_across ? 10 : 24) + (situation.out_across ? 10 : 24);
   core.cost = core.size * transforms * (work + misses + 8 * (transforms - 1)) +
@@ -65,16 +67,18 @@ CpuCore CpuPlan::prepare(const Core& core) {
   CpuCore c = {core.kind, core.algorithm, core.length,   core.points(),           core.outputs(),
                core.size, core.packed,    core.pruned(), int(core.radices.size())};
   CoreTable constants(core);
-  int roots[std::size(c.stages)], span = 1, stride = 1;
+  int roots[std::size(c.stages)], matrices[std::size(c.stages)], span = 1, stride = 1;
   for (int s = 0; s < c.stage_count; s++) {
     int radix = core.radices[s];
     c.stages[s] = {radix, span, stride};
     roots[s] = constants.add_stage(radix, span);
+    matrices[s] = radix > largest_unrolled ? constants.add_matrix(radix, looped_outputs) : 0;
     span *= radix;
     stride = stride * radix | 1;
   }
   const float* table = tables_.emplace_back(std::move(constants.values)).data();
-  for (int s = 1; s < c.stage_count; s++) c.stages[s].roots = table + 2 * roots[s];
+  for (int s = 0; s < c.stage_count; s++)
+    c.stages[s].roots = table + 2 * roots[s], c.stages[s].matrix = table + 2 * matrices[s];
   c.pair_roots = table + 2 * constants.pair_roots;
   c.chirp = table + 2 * constants.chirp;
   c.filter = table + 2 * constants.filter;
@@ -97,7 +101,7 @@ CpuCore CpuPlan::prepare(const Core& core) {
     return slots.data();
   };
   c.first_slots = first.data(), c.last_slots = last.data();
-  c.in_slots = of_points(first), c.out_slots = of_points(last);
+  c.in_slots = of_points(core.algorithm == stockham ? first : last), c.out_slots = of_points(last);
   return c;
 }
 

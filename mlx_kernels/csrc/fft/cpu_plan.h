@@ -15,6 +15,7 @@ class Cpu : public Machine {
   int64_t charged(int64_t count) const override;
   double scratch_cost(int64_t points) const override;
   int longest() const override { return 16384; }
+  int largest_radix() const override { return largest_cpu_radix; }
   int bundle(int64_t neighbours) const override { return neighbours >= 8 ? tile_lines : 1; }
 };
 

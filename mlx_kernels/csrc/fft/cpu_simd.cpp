@@ -124,7 +124,7 @@ class PassWorker {
   void transform(const Slice& slice, Prefetches ahead) {
     read(slice);
     const float* common = nullptr;
-    Points* filters = buffers_ + 2 * core_.slots;
+    Points* filters = buffers_ + core_.slots;
     if (core_.algorithm == convolution) {
       const Lines& lines = slice.filter;
       bool same = true;
@@ -132,10 +132,11 @@ class PassWorker {
       Port port = {{Element::c64, {0, 1, core_.size}}, false, 1, 0, 0, core_.size};
       if (same) common = arrays_.filter + 2 * lines.offsets[0];
       if (!same)
-        read_lines(port, lines, arrays_.filter, 0, core_.size, 0, {filters, core_.last_slots, -1},
+        read_lines(port, lines, arrays_.filter, 0, core_.size, 0, {filters, core_.first_slots, -1},
                    rows_);
     }
-    write(slice, run_core(core_, buffers_, buffers_ + core_.slots, common, filters, ahead));
+    run_core(core_, buffers_, common, filters, ahead);
+    write(slice, buffers_);
   }
 
   void read(const Slice& slice) {

@@ -1,19 +1,10 @@
-// Decimation in time, in place and depth first, on a vector of lines.
+// The stages of a transform, in place and depth first, on a vector of lines.
 #pragma once
 
 #include "fft/butterfly.h"
-#include "fft/cpu_kernel.h"
-#include "runtime/simd.h"
+#include "fft/cpu_prime.h"
 
 namespace mk::MK_ISA {
-
-using namespace fft;
-using Floats = Vec<float>;
-using Points = Complex<Floats>;
-
-MK_INLINE Complex<float> constant_at(const float* table, int64_t index) {
-  return {table[2 * index], table[2 * index + 1]};
-}
 
 // Memory is idle during the butterflies, so each asks for a few cache lines of some runs of bytes.
 struct Ahead {
@@ -41,7 +32,18 @@ struct Prefetches {
   Ahead in, out;
   int rate;  // lines of each, for 256 points of butterflies
   int owed;
+
+  MK_INLINE void advance(int points) {
+    owed += points * rate;
+    in.fetch(owed >> 8);
+    out.fetch(owed >> 8);
+    owed &= 255;
+  }
 };
+
+// Joining is decimation in time, with the roots before the butterflies. Splitting is decimation in
+// frequency, with the same roots after them.
+enum class Way { join, split };
 
 // Butterflies whose values are `stride` apart. The first stage's lie `pitch` apart, and those of
 // the others start at `slots`. Of each `period` of those, the first `kept` are done.
@@ -51,64 +53,108 @@ struct Sweep {
   const int* slots;
   const float* roots;
   int kept, period;
+  Way way;
 };
 
-template <int R>
-void sweep(const Sweep& given, Prefetches& shared) {
-  const Sweep s = given;
+// Calls body(values, number) for each butterfly.
+template <typename Body>
+MK_INLINE void for_each_butterfly(const Sweep& s, int radix, Prefetches& shared, Body body) {
   Prefetches ahead = shared;
   for (int k = 0, turn = 0; k < s.count; k++, turn = turn + 1 == s.period ? 0 : turn + 1) {
     if (turn >= s.kept) continue;
-    ahead.owed += R * ahead.rate;
-    ahead.in.fetch(ahead.owed >> 8);
-    ahead.out.fetch(ahead.owed >> 8);
-    ahead.owed &= 255;
-    Points* at = s.data + (s.roots ? s.slots[k] : k * s.pitch);
-    auto run = [&](auto twiddles) __attribute__((always_inline)) {
-      Points x[R];
-      MK_UNROLL
-      for (int r = 0; r < R; r++) {
-        x[r] = at[r * s.stride];
-        if (twiddles && r > 0) x[r] = x[r] * constant_at(s.roots, (r - 1) * s.count + k);
-      }
-      butterfly<R>(x);
-      MK_UNROLL
-      for (int r = 0; r < R; r++) at[r * s.stride] = x[r];
-    };
-    if constexpr (R > 16) {
-      // These spill in any case, and are long.
-      for (int r = 1; s.roots && r < R; r++)
-        at[r * s.stride] = at[r * s.stride] * constant_at(s.roots, (r - 1) * s.count + k);
-      run(std::false_type());
-    } else {
-      s.roots&& k > 0 ? run(std::true_type()) : run(std::false_type());
-    }
+    ahead.advance(radix);
+    body(s.data + (s.roots ? s.slots[k] : k * s.pitch), k);
   }
   shared = ahead;
 }
 
-template <int R = 2>
-MK_INLINE void sweep_radix(int radix, const Sweep& s, Prefetches& ahead) {
-  if constexpr (R <= 16 || least_factor(R) == R) {
-    if (radix == R) return sweep<R>(s, ahead);
-  }
-  if constexpr (R < 31) sweep_radix<R + 1>(radix, s, ahead);
+template <int R>
+void sweep(const Sweep& given, Prefetches& ahead) {
+  const Sweep s = given;
+  for_each_butterfly(s, R, ahead, [&](Points* at, int k) __attribute__((always_inline)) {
+    auto run = [&](auto before, auto after) __attribute__((always_inline)) {
+      auto root = [&](int r) { return constant_at(s.roots, (r - 1) * s.count + k); };
+      Points x[R];
+      MK_UNROLL
+      for (int r = 0; r < R; r++)
+        x[r] = before && r > 0 ? at[r * s.stride] * root(r) : at[r * s.stride];
+      butterfly<R>(x);
+      MK_UNROLL
+      for (int r = 0; r < R; r++) at[r * s.stride] = after && r > 0 ? x[r] * root(r) : x[r];
+    };
+    constexpr std::true_type yes;
+    constexpr std::false_type no;
+    !s.roots || k == 0 ? run(no, no) : s.way == Way::join ? run(yes, no) : run(no, yes);
+  });
 }
 
-inline void run_stages(const CpuCore& core, int last, Points* data, Prefetches& ahead) {
-  const CpuStage &stage = core.stages[last], &first = core.stages[0];
-  if (last <= 1) {
-    Sweep leaves = {data, last == 1 ? stage.radix : 1, 1, stage.stride, nullptr, nullptr, 1, 1};
-    sweep_radix(first.radix, leaves, ahead);
-    if (last == 0) return;
-  } else {
-    for (int r = 0; r < stage.radix; r++)
-      run_stages(core, last - 1, data + r * stage.stride, ahead);
+inline void looped_sweep(const CpuStage& stage, bool real, const Sweep& s, Prefetches& ahead) {
+  for_each_butterfly(s, stage.radix, ahead, [&](Points* at, int k) {
+    auto twiddle = [&](Way way) {
+      for (int r = 1; s.roots && s.way == way && r < stage.radix; r++)
+        at[r * s.stride] = at[r * s.stride] * constant_at(s.roots, (r - 1) * s.count + k);
+    };
+    twiddle(Way::join);
+    (real ? looped_butterfly<true> : looped_butterfly<false>)(at, s.stride, stage.radix,
+                                                              stage.matrix);
+    twiddle(Way::split);
+  });
+}
+
+template <int R = 2>
+MK_INLINE void sweep_stage(const CpuStage& stage, bool real, const Sweep& s, Prefetches& ahead) {
+  if constexpr (R <= largest_unrolled) {
+    stage.radix == R ? sweep<R>(s, ahead) : sweep_stage<R + 1>(stage, real, s, ahead);
+  } else if (stage.radix > 1) {
+    looped_sweep(stage, real, s, ahead);
   }
-  int kept = core.pruned ? first.radix / 2 + 1 : first.radix;
-  sweep_radix(stage.radix,
-              {data, stage.span, stage.stride, 0, core.last_slots, stage.roots, kept, first.radix},
+}
+
+// The first stage, on as many slots as one butterfly of the second spans.
+inline void sweep_leaves(const CpuCore& core, Points* data, Prefetches& ahead) {
+  const CpuStage& second = core.stages[1];
+  sweep_stage(
+      core.stages[0], core.pruned,
+      {data, core.stage_count > 1 ? second.radix : 1, 1, second.stride, nullptr, nullptr, 1, 1},
+      ahead);
+}
+
+inline void sweep_level(const CpuCore& core, int level, Way way, Points* data, Prefetches& ahead) {
+  if (level == 0) return;
+  const CpuStage& stage = core.stages[level];
+  int period = core.stages[0].radix, kept = core.pruned ? period / 2 + 1 : period;
+  sweep_stage(stage, false,
+              {data, stage.span, stage.stride, 0, core.last_slots, stage.roots, kept, period, way},
               ahead);
+}
+
+// From the first_slots to the last_slots.
+inline void run_stages(const CpuCore& core, int level, Points* data, Prefetches& ahead) {
+  const CpuStage& stage = core.stages[level];
+  if (level <= 1) sweep_leaves(core, data, ahead);
+  for (int r = 0; level > 1 && r < stage.radix; r++)
+    run_stages(core, level - 1, data + r * stage.stride, ahead);
+  sweep_level(core, level, Way::join, data, ahead);
+}
+
+// A transform, a product and a second transform, from the last_slots back to them. Each part of the
+// spectrum is multiplied and on its way back while it is in the nearest cache.
+// multiply(values, count, bin, step) gets neighbouring slots, whose bins are `step` apart.
+template <typename Multiply>
+void convolve_stages(const CpuCore& core, int level, Points* data, int bin, int step,
+                     Prefetches& ahead, const Multiply& multiply) {
+  const CpuStage& stage = core.stages[level];
+  int parts = level > 0 ? stage.radix : 1;
+  sweep_level(core, level, Way::split, data, ahead);
+  if (level <= 1) sweep_leaves(core, data, ahead);
+  for (int r = 0; r < parts; r++) {
+    Points* part = data + r * stage.stride;
+    level > 1
+        ? convolve_stages(core, level - 1, part, bin + r * step, parts * step, ahead, multiply)
+        : multiply(part, core.stages[0].radix, bin + r * step, parts * step);
+  }
+  if (level <= 1) sweep_leaves(core, data, ahead);
+  sweep_level(core, level, Way::join, data, ahead);
 }
 
 }  // namespace mk::MK_ISA

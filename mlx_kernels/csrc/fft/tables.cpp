@@ -110,6 +110,13 @@ int CoreTable::add_stage(int radix, int span, int kept, int period) {
                 }));
 }
 
+int CoreTable::add_matrix(int radix, int multiple) {
+  int pitch = round_up(radix / 2, multiple);
+  return append(values, tabulate(radix / 2 * pitch, [&, roots = Roots(radix)](int i) {
+                  return roots((i / pitch + 1) * (i % pitch + 1));
+                }));
+}
+
 Table weights_of(const Job& job, const Tree& tree) {
   Table table;
   if (tree.chirped) {

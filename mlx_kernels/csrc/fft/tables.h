@@ -17,6 +17,8 @@ struct CoreTable {
   // Adds a stage's roots as [radix - 1][span], and returns their offset. Of every `period` bins
   // that the stage joins, only the first `kept` are in the span.
   int add_stage(int radix, int span, int kept = 1, int period = 1);
+  // The roots j k of a prime, for j and k from 1 to half of it, in rows padded to a multiple.
+  int add_matrix(int radix, int multiple);
 };
 
 // What the first pass of a tree multiplies by, and the last undoes. It has a spare vector's worth.

@@ -62,7 +62,7 @@ class Search {
   const Core& best(int length, Kind kind, bool convolves, const Situation& situation) {
     auto [found, is_new] = cores_.try_emplace({length, kind, convolves, situation});
     if (!is_new || length > 2 * machine_.longest()) return found->second;
-    for (Core& core : core_choices(length, kind, machine_.longest())) {
+    for (Core& core : core_choices(length, kind, machine_)) {
       if (convolves) core.algorithm = convolution;
       machine_.schedule(core, situation);
       if (core.cost < found->second.cost) found->second = std::move(core);
