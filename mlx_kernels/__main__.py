@@ -6,8 +6,9 @@ import sys
 
 import mlx.core as mx
 
+from mlx_kernels._arguments import on_gpu
 from mlx_kernels.bench import report, suite
-from mlx_kernels.bench.job import Result, on_gpu
+from mlx_kernels.bench.job import Result
 
 ROUNDS = 3
 

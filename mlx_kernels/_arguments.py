@@ -31,6 +31,17 @@ def real(op: str, name: str, value: object) -> float:
     return float(value)
 
 
+def flag(op: str, name: str, value: object) -> bool:
+    if not isinstance(value, bool):
+        raise wrong_kind(op, name, value, "a bool")
+    return value
+
+
+def on_gpu(stream: Stream = None) -> bool:
+    device = mx.default_device() if stream is None else getattr(stream, "device", stream)
+    return bool(getattr(device, "type", device) == mx.gpu)
+
+
 def axis_from_end(op: str, axis: object, ndim: int) -> int:
     """The axis as a negative number, which stays true when vmap adds axes in front."""
     index = integer(op, "axis", axis)

@@ -11,9 +11,9 @@ from mlx_kernels._arguments import (
     axis_from_end,
     check_array,
     check_not_narrowed,
+    flag,
     integer,
     real,
-    wrong_kind,
 )
 from mlx_kernels._hadamard_orders import MAX_ORDER, matrix_of_order, order_for
 
@@ -73,7 +73,7 @@ def hadamard_transform(
     if signs is not None:
         _check_signs(signs, a, shape[axis])
     if type(inverse) is not bool:
-        raise wrong_kind(_OP, "inverse", inverse, "a bool")
+        flag(_OP, "inverse", inverse)
     return _ext.hadamard_transform(a, signs, factor, axis, length, blocked, scale, inverse, stream)
 
 

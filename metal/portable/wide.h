@@ -153,6 +153,17 @@ MK_INLINE void load_wide(const device T* from, thread float* to) {
   to_floats(load_pack<N>(from), to);
 }
 
+// Step is the stride between neighbours if that is 0, or 1 and they are aligned. Otherwise it is
+// -1.
+template <int N, int Step, typename T>
+MK_INLINE Pack<T, N> load_stepped(const device T* from, int64_t stride) {
+  if constexpr (Step == 1) return load_pack<N>(from);
+  Pack<T, N> pack;
+  MK_UNROLL
+  for (int e = 0; e < N; e++) pack.values[e] = from[Step == 0 ? 0 : e * stride];
+  return pack;
+}
+
 template <int N, typename T>
 MK_INLINE void store_wide(const thread float* from, device T* to) {
   store_pack(Rounded<N, T>::from_floats(from), to);

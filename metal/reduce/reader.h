@@ -10,17 +10,6 @@
 namespace mk {
 namespace reduce {
 
-// An input beside the values, such as `where`. Step is as for its stride between neighbours: 1 if
-// that is 1 and they are aligned, 0 if it is 0, and otherwise -1.
-template <int N, int Step, typename T>
-MK_INLINE Pack<T, N> load_beside(const device T* from, int64_t stride) {
-  if constexpr (Step == 1) return load_pack<N>(from);
-  Pack<T, N> pack;
-  MK_UNROLL
-  for (int e = 0; e < N; e++) pack.values[e] = from[Step == 0 ? 0 : e * stride];
-  return pack;
-}
-
 template <typename C>
 struct Reader {
   using Index = typename C::Index;
@@ -90,11 +79,11 @@ struct Reader {
       constant Dim& inner = params->dims[C::across ? 0 : C::kept_rank];
       if constexpr (C::has_where) {
         selected[i / C::batch][i % C::batch] =
-            load_beside<C::chunk, C::where_step>(where + at.where, inner.where_stride);
+            load_stepped<C::chunk, C::where_step>(where + at.where, inner.where_stride);
       }
       if constexpr (is_weighted(C::softmax)) {
         weights[i / C::batch][i % C::batch] =
-            load_beside<C::chunk, C::weight_step>(weight + at.weight, inner.weight_stride);
+            load_stepped<C::chunk, C::weight_step>(weight + at.weight, inner.weight_stride);
       }
     }
   }

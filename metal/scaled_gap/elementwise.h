@@ -8,17 +8,6 @@
 namespace mk {
 namespace scaled_gap {
 
-// Step is the operand's innermost stride if that is 0, or 1 and aligned. Otherwise it is -1.
-template <int Width, int Step, typename T>
-MK_INLINE void load_operand(const device T* from, int64_t stride, thread float* x) {
-  if constexpr (Step == 1) {
-    load_wide<Width>(from, x);
-  } else {
-    MK_UNROLL
-    for (int i = 0; i < Width; i++) x[i] = float(from[Step == 0 ? 0 : i * stride]);
-  }
-}
-
 template <typename C>
 MK_INLINE void elementwise(const device typename C::A* a, const device typename C::B* b,
                            const device typename C::Factor* c, device typename C::Out* out,
@@ -42,10 +31,11 @@ MK_INLINE void elementwise(const device typename C::A* a, const device typename 
       MK_UNROLL
       for (int i = 0; i < 3; i++) at[i] += coordinate * params.dims[d].strides[i];
     }
-    load_operand<C::width, C::a_step>(a + at[0], params.dims[0].strides[0], x[n][0]);
+    to_floats(load_stepped<C::width, C::a_step>(a + at[0], params.dims[0].strides[0]), x[n][0]);
     if (C::subtracts)
-      load_operand<C::width, C::b_step>(b + at[1], params.dims[0].strides[1], x[n][1]);
-    if (C::scales) load_operand<C::width, C::c_step>(c + at[2], params.dims[0].strides[2], x[n][2]);
+      to_floats(load_stepped<C::width, C::b_step>(b + at[1], params.dims[0].strides[1]), x[n][1]);
+    if (C::scales)
+      to_floats(load_stepped<C::width, C::c_step>(c + at[2], params.dims[0].strides[2]), x[n][2]);
   }
   MK_UNROLL
   for (int n = 0; n < C::count; n++) {

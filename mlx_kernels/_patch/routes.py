@@ -9,6 +9,8 @@ from typing import Any
 
 import mlx.core as mx
 
+from mlx_kernels._arguments import on_gpu
+
 Route = Callable[..., bool]
 
 # Under this many elements a call takes the time that the host needs to make it.
@@ -72,7 +74,7 @@ def transform(name: str) -> Route:
             return False
         length = a.shape[-1]
         plain = axis in (-1, a.ndim - 1) and n in (None, length) and norm in (None, "backward")
-        if not (plain and a.size and _on_gpu(stream)):
+        if not (plain and a.size and _HAS_GPU and on_gpu(stream)):
             return False
         if name == "rfft":
             return length <= 1 << 16 and length.bit_count() == 1
@@ -115,11 +117,4 @@ def product(
     wide = min(math.prod(a.shape[-2:-1]), b.shape[-1] if b.ndim > 1 else 1) > 8
     is_bool = isinstance(mask_out, mx.array) and mask_out.dtype == mx.bool_
     single = a.dtype == b.dtype == mx.float32
-    return (mask_out is None or (wide and single and is_bool)) and _on_gpu(stream)
-
-
-def _on_gpu(stream: Any) -> bool:
-    if not _HAS_GPU:
-        return False
-    device = mx.default_device() if stream is None else getattr(stream, "device", stream)
-    return bool(getattr(device, "type", device) == mx.gpu)
+    return (mask_out is None or (wide and single and is_bool)) and _HAS_GPU and on_gpu(stream)

@@ -10,7 +10,8 @@ import mlx.core as mx
 import numpy as np
 
 import mlx_kernels.fft as ours
-from mlx_kernels.bench.job import STOCK, Job, Op, Peer, on_gpu
+from mlx_kernels._arguments import on_gpu
+from mlx_kernels.bench.job import STOCK, Job, Op, Peer, with_gradients
 from mlx_kernels.bench.torch_peer import has_torch, to_torch
 from mlx_kernels.cpu import thread_count
 from mlx_kernels.reference import relative_error, to_numpy
@@ -65,9 +66,11 @@ def jobs() -> Iterator[Job]:
     yield dataclasses.replace(
         base,
         name="with its gradient",
-        ours=_gradient(ours.rfft),
-        rivals={STOCK: _gradient(mx.fft.rfft)},
-        error=lambda y, x: relative_error(to_numpy(y[:4]), to_numpy(_gradient(mx.fft.rfft)(x[:4]))),
+        ours=with_gradients(ours.rfft),
+        rivals={STOCK: with_gradients(mx.fft.rfft)},
+        error=lambda y, x: relative_error(
+            to_numpy(y[:4]), to_numpy(with_gradients(mx.fft.rfft)(x[:4]))
+        ),
         floor_bytes=2 * base.floor_bytes,
     )
 
@@ -121,8 +124,3 @@ def _ducc(op: str, sides: tuple[int, ...], x: mx.array) -> Callable[[], object]:
     inverse = functools.partial(fft.c2r, lastsize=sides[-1], forward=False, inorm=2)
     function = {"f": fft.c2c, "r": fft.r2c, "i": inverse}[op[0]]
     return functools.partial(function, np.array(x), [*range(1, x.ndim)], nthreads=thread_count())
-
-
-def _gradient(op: Op) -> Op:
-    """The result is its own cotangent."""
-    return lambda x: mx.vjp(op, [x], [op(x)])[1][0]

@@ -10,7 +10,8 @@ import mlx.core as mx
 import numpy as np
 
 from mlx_kernels import reference
-from mlx_kernels.bench.job import DENSE, STOCK, Job, Op, dtype_name, on_gpu
+from mlx_kernels._arguments import on_gpu
+from mlx_kernels.bench.job import DENSE, STOCK, Job, Op, dtype_name
 from mlx_kernels.bench.masks import block_mask, dense_peers
 from mlx_kernels.matmul import masked_gemv
 from mlx_kernels.reference import relative_error, to_numpy

@@ -10,8 +10,9 @@ import mlx.core as mx
 import numpy as np
 
 from mlx_kernels import reference
+from mlx_kernels._arguments import on_gpu
 from mlx_kernels._hadamard_orders import SLOANE_ORDERS, order_for
-from mlx_kernels.bench.job import STOCK, Job, Op, dtype_name, on_gpu
+from mlx_kernels.bench.job import STOCK, Job, Op, dtype_name
 from mlx_kernels.hadamard import hadamard_transform
 from mlx_kernels.reference import relative_error, to_numpy
 

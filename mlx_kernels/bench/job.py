@@ -46,8 +46,14 @@ class Result:
         return None if time is None else time / self.microseconds[OURS]
 
 
-def on_gpu() -> bool:
-    return mx.default_device().type == mx.gpu
+def with_gradients(op: Op) -> Op:
+    """The result is its own cotangent. All gradients are computed, and the first returned."""
+
+    def gradients(*inputs: mx.array) -> mx.array:
+        first, *others = mx.vjp(op, list(inputs), [op(*inputs)])[1]
+        return mx.depends(first, others) if others else first
+
+    return gradients
 
 
 def dtype_name(dtype: mx.Dtype) -> str:

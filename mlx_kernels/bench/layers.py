@@ -7,7 +7,8 @@ import mlx.core as mx
 from mlx.nn.layers.linear import Linear
 
 import mlx_kernels as mk
-from mlx_kernels.bench.job import DENSE, Job, Op, on_gpu
+from mlx_kernels._arguments import on_gpu
+from mlx_kernels.bench.job import DENSE, Job, Op
 from mlx_kernels.reference import relative_error, to_numpy
 
 BARE = "bare op"

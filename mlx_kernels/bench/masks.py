@@ -8,7 +8,8 @@ from typing import Any
 import mlx.core as mx
 import numpy as np
 
-from mlx_kernels.bench.job import Peer, on_gpu
+from mlx_kernels._arguments import on_gpu
+from mlx_kernels.bench.job import Peer
 from mlx_kernels.bench.torch_peer import has_torch, to_torch
 
 

@@ -10,7 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 import mlx.core as mx
 import numpy as np
 
-from mlx_kernels.bench.job import FLOOR, OURS, Inputs, Job, Op, Result, on_gpu
+from mlx_kernels._arguments import on_gpu
+from mlx_kernels.bench.job import FLOOR, OURS, Inputs, Job, Op, Result
 from mlx_kernels.cpu import thread_count
 from mlx_kernels.reference import TOLERANCE
 

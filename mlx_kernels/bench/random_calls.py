@@ -10,7 +10,8 @@ import numpy as np
 from numpy.random import Generator
 
 import mlx_kernels as mk
-from mlx_kernels.bench.job import Op, on_gpu
+from mlx_kernels._arguments import on_gpu
+from mlx_kernels.bench.job import Op
 
 REDUCTIONS = ("sum", "max", "mean", "var", "logsumexp", "argmax", "softmax")
 

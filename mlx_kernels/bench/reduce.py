@@ -9,7 +9,8 @@ from typing import Any
 import mlx.core as mx
 
 import mlx_kernels.reduce as ours
-from mlx_kernels.bench.job import STOCK, Job, Op, Peer, dtype_name, on_gpu
+from mlx_kernels._arguments import on_gpu
+from mlx_kernels.bench.job import STOCK, Job, Op, Peer, dtype_name, with_gradients
 from mlx_kernels.bench.torch_peer import has_torch, to_torch
 from mlx_kernels.reference import reduction, relative_error, to_numpy
 
@@ -44,8 +45,8 @@ def jobs() -> Iterator[Job]:
         yield dataclasses.replace(
             job,
             name=f"{name}, with its gradient",
-            ours=_gradient(job.ours),
-            rivals={STOCK: _gradient(job.rivals[STOCK])},
+            ours=with_gradients(job.ours),
+            rivals={STOCK: with_gradients(job.rivals[STOCK])},
             peers={},
             error=functools.partial(_gradient_error, job.rivals[STOCK]),
             floor_bytes=2 * job.floor_bytes if name != "softmax" else job.floor_bytes,
@@ -109,16 +110,7 @@ def _torch(name: str, axis: int, x: mx.array) -> Callable[[], object]:
     return functools.partial(function, to_torch(x), dim=axis)
 
 
-def _gradient(op: Op) -> Op:
-    """The result is its own cotangent."""
-
-    def gradient(x: mx.array) -> mx.array:
-        return mx.vjp(op, [x], [op(x)])[1][0]
-
-    return gradient
-
-
 def _gradient_error(stock: Op, gradient: mx.array, x: mx.array) -> float:
     with mx.stream(mx.cpu):
-        expected = _gradient(stock)(x[:4].astype(mx.float64))
+        expected = with_gradients(stock)(x[:4].astype(mx.float64))
         return relative_error(to_numpy(gradient[:4]), to_numpy(expected))

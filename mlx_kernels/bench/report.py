@@ -9,7 +9,8 @@ from pathlib import Path
 
 import mlx.core as mx
 
-from mlx_kernels.bench.job import FLOOR, OURS, Result, on_gpu
+from mlx_kernels._arguments import on_gpu
+from mlx_kernels.bench.job import FLOOR, OURS, Result
 from mlx_kernels.cpu import simd, thread_count
 
 

@@ -12,7 +12,8 @@ import mlx.core as mx
 import numpy as np
 
 import mlx_kernels.fft as ours
-from mlx_kernels.bench.job import STOCK, Inputs, Job, Op, Peer, on_gpu
+from mlx_kernels._arguments import on_gpu
+from mlx_kernels.bench.job import STOCK, Inputs, Job, Op, Peer, with_gradients
 from mlx_kernels.bench.torch_peer import has_torch, to_torch
 from mlx_kernels.cpu import thread_count
 from mlx_kernels.fft import reference
@@ -37,8 +38,8 @@ def jobs() -> Iterator[Job]:
         yield dataclasses.replace(
             job,
             group="Signal ops, with gradients",
-            ours=_gradients(job.ours),
-            rivals={STOCK: _gradients(job.rivals[STOCK])},
+            ours=with_gradients(job.ours),
+            rivals={STOCK: with_gradients(job.rivals[STOCK])},
             error=functools.partial(_gradient_error, job.rivals[STOCK]),
             peers={},
             floor_bytes=2 * job.floor_bytes,
@@ -212,15 +213,5 @@ def _scipy_short_time(
     return _threaded(stft if name == "stft" else lambda: filters @ abs(stft()[2]) ** 2)
 
 
-def _gradients(op: Op) -> Op:
-    """The result is its own cotangent. All gradients are computed, and the first returned."""
-
-    def gradients(*inputs: mx.array) -> mx.array:
-        first, *others = mx.vjp(op, list(inputs), [op(*inputs)])[1]
-        return mx.depends(first, others) if others else first
-
-    return gradients
-
-
 def _gradient_error(stock: Op, gradient: mx.array, x: mx.array, *others: mx.array) -> float:
-    return relative_error(to_numpy(gradient[-1:]), to_numpy(_gradients(stock)(x[-1:], *others)))
+    return relative_error(to_numpy(gradient[-1:]), to_numpy(with_gradients(stock)(x[-1:], *others)))

@@ -11,8 +11,9 @@ import mlx.core as mx
 import numpy as np
 
 import mlx_kernels as mk
+from mlx_kernels._arguments import on_gpu
 from mlx_kernels.bench import report, suite
-from mlx_kernels.bench.job import STOCK, Inputs, Job, Op, dtype_name, on_gpu
+from mlx_kernels.bench.job import STOCK, Inputs, Job, Op, dtype_name, with_gradients
 from mlx_kernels.bench.random_calls import FAMILIES, Call
 
 INTERFACES = ("plain", "plain", "compiled", "grad", "vmap", "patched")
@@ -58,16 +59,13 @@ def draw(rng: np.random.Generator) -> Job:
 
 
 def _through(interface: str, call: Call) -> tuple[Op, Op]:
-    def gradient(op: Op) -> Op:
-        return lambda x: mx.vjp(op, [x], [op(x)])[1][0]
-
     if interface == "patched":
         with mk.patch():
             return call.bind_stock(), call.stock
     wrappers: dict[str, Callable[[Op], Op]] = {
         "plain": lambda op: op,
         "compiled": mx.compile,
-        "grad": gradient,
+        "grad": with_gradients,
         "vmap": mx.vmap,
     }
     return wrappers[interface](call.ours), wrappers[interface](call.stock)

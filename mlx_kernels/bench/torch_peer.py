@@ -6,7 +6,8 @@ from typing import Any
 import mlx.core as mx
 import numpy as np
 
-from mlx_kernels.bench.job import dtype_name, on_gpu
+from mlx_kernels._arguments import on_gpu
+from mlx_kernels.bench.job import dtype_name
 
 
 def has_torch() -> bool:

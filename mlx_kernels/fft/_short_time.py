@@ -5,7 +5,7 @@ from typing import NamedTuple
 import mlx.core as mx
 
 from mlx_kernels import _ext
-from mlx_kernels._arguments import Stream, integer, real, wrong_kind
+from mlx_kernels._arguments import Stream, flag, integer, real
 from mlx_kernels.fft import _checks
 from mlx_kernels.matmul import block_masked_mm
 
@@ -30,7 +30,7 @@ def stft(
     """The spectra of windowed frames of the last axis, as `(..., bins, frames)`."""
     x = _signal("stft", x, stream)
     frames = _frames("stft", n_fft, hop_length, win_length, window, center, stream)
-    halved = x.dtype != mx.complex64 if onesided is None else _flag("stft", "onesided", onesided)
+    halved = x.dtype != mx.complex64 if onesided is None else flag("stft", "onesided", onesided)
     if halved:
         _checks.check_real("stft", "x", x.dtype, ", or use onesided=False")
     scale = _checks.scale("stft", norm, frames.n, inverse=False)
@@ -109,7 +109,7 @@ def istft(
     spectra = _checks.samples("istft", "stft_matrix", stft_matrix, stream)
     if spectra.ndim < 2:
         raise ValueError(f"[istft] stft_matrix must be (..., bins, frames), got {spectra.shape}.")
-    halved = onesided is None or _flag("istft", "onesided", onesided)
+    halved = onesided is None or flag("istft", "onesided", onesided)
     bins = spectra.shape[-2]
     n = n_fft if n_fft is not None else 2 * (bins - 1) if halved else bins
     frames = _frames("istft", n, hop_length, win_length, window, center, stream)
@@ -153,7 +153,7 @@ def _frames(
             )
     elif width < n:
         window = mx.ones((width,), stream=stream)
-    return _Frames(n, hop, n // 2 if _flag(op, "center", center) else 0, window)
+    return _Frames(n, hop, n // 2 if flag(op, "center", center) else 0, window)
 
 
 def _signal(op: str, x: mx.array, stream: Stream) -> mx.array:
@@ -167,12 +167,6 @@ def _weights(op: str, name: str, weights: mx.array, stream: Stream) -> mx.array:
     weights = _checks.samples(op, name, weights, stream)
     _checks.check_real(op, name, weights.dtype, "")
     return weights.astype(mx.float32, stream=stream)
-
-
-def _flag(op: str, name: str, value: object) -> bool:
-    if not isinstance(value, bool):
-        raise wrong_kind(op, name, value, "a bool")
-    return value
 
 
 def _padding(op: str, pad_mode: str) -> int:

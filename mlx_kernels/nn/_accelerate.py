@@ -9,7 +9,7 @@ from mlx.nn.layers.embedding import Embedding
 from mlx.nn.layers.linear import Linear
 from mlx.nn.layers.quantized import QuantizedEmbedding, QuantizedLinear
 
-from mlx_kernels._arguments import wrong_kind
+from mlx_kernels._arguments import on_gpu, wrong_kind
 from mlx_kernels.matmul import block_masked_mm, masked_gemv
 from mlx_kernels.nn._layer import share
 
@@ -69,4 +69,4 @@ def accelerate(model: Model, *, activation_sparsity: float = 0.0) -> Model:
 
 def _product(x: mx.array, weight: mx.array) -> mx.array:
     # With nothing to skip, a GPU's own dense product is the faster one.
-    return x @ weight.T if mx.default_device().type == mx.gpu else block_masked_mm(x, weight.T)
+    return x @ weight.T if on_gpu() else block_masked_mm(x, weight.T)

@@ -7,7 +7,15 @@ from typing import Any, TypeAlias
 import mlx.core as mx
 
 from mlx_kernels import _ext
-from mlx_kernels._arguments import Stream, axis_from_end, check_array, real, wrong_kind
+from mlx_kernels._arguments import (
+    Stream,
+    axis_from_end,
+    check_array,
+    flag,
+    on_gpu,
+    real,
+    wrong_kind,
+)
 
 Axis: TypeAlias = int | Sequence[int] | None
 
@@ -55,7 +63,7 @@ def reduce(
         if where.dtype != mx.bool_:
             raise ValueError(f"[{op}] where must have dtype bool, got {where.dtype}.")
     if type(keepdims) is not bool:
-        raise wrong_kind(op, "keepdims", keepdims, "a bool")
+        flag(op, "keepdims", keepdims)
     if dtype is not None:
         _check_dtype(op, dtype, stream)
     if type(ddof) is not int:
@@ -81,8 +89,7 @@ def _axis_tuple(op: str, axis: Any, ndim: int) -> tuple[int, ...]:
 def _check_dtype(op: str, dtype: object, stream: Stream) -> None:
     if not isinstance(dtype, mx.Dtype):
         raise wrong_kind(op, "dtype", dtype, "an mx.Dtype")
-    device = getattr(stream, "device", stream) or mx.default_device()
-    if dtype == mx.float64 and getattr(device, "type", device) == mx.gpu:
+    if dtype == mx.float64 and on_gpu(stream):
         raise ValueError(f"[{op}] The GPU has no float64. Pass stream=mx.cpu, or dtype=mx.float32.")
 
 

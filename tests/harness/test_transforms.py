@@ -154,3 +154,56 @@ def test_shapeless_compile_of_gradients_from_any_first_shape(backend, entry, cas
         for f in itertools.chain(functions[first:], functions[:first]):
             cotangent = f.cotangent()
             f.assert_gradients(compiled(cotangent, *f.call.arrays), cotangent)
+
+
+@each_differentiable_case
+@pytest.mark.parametrize("outer", ["jvp of vjp", "vjp of vjp"])
+def test_shapeless_compile_of_second_derivatives(entry, case, outer):
+    functions = [Differentiable(call) for call in resized_calls(entry, case)]
+    f = functions[0]
+
+    def second(cotangent, direction, arrays):
+        def gradients(*primals):
+            return mx.vjp(lambda *x: f.call.op(*f.merged(arrays, x)), primals, [cotangent])[1]
+
+        return (mx.jvp if outer == "jvp of vjp" else mx.vjp)(gradients, f.pick(arrays), direction)[
+            1
+        ]
+
+    for first in range(len(functions)):
+        compiled = mx.compile(lambda *inputs: second(*inputs), shapeless=True)
+        for g in itertools.chain(functions[first:], functions[:first]):
+            inputs = g.cotangent(), g.direction(), g.call.arrays
+            try:
+                results = compiled(*inputs)
+            except ValueError:
+                # The jvp of MLX's elementwise ops keeps the traced shapes, unless it is fused.
+                assert outer == "jvp of vjp" and g is not functions[first]
+                continue
+            for got, expected in zip(results, second(*inputs), strict=True):
+                assert_close(got, to_numpy(expected), slack=4)
+
+
+@each_thorough_case
+def test_shapeless_compile_of_vmap_is_right_or_refused(entry, case):
+    calls = list(resized_calls(entry, case))
+    for mapped, order, sizes in itertools.product(
+        sorted(choices_of_mapped_operands(len(case.operands))),
+        (calls, calls[::-1]),
+        ([1, 2, 3], [2, 2, 2]),
+    ):
+        in_axes = tuple(0 if m else None for m in mapped)
+        op = mx.vmap(calls[0].op, in_axes)
+        compiled = mx.compile(lambda *arrays, op=op: op(*arrays), shapeless=True)
+        for size, call in zip(sizes, itertools.cycle(order), strict=False):
+            batched = call.fresh_arrays(batch=(size,))
+            arrays = [b if m else a for a, b, m in zip(call.arrays, batched, mapped, strict=True)]
+            expected = mapped_reference(call.reference, list(map(to_numpy, arrays)), in_axes)
+            assert_close(op(*arrays), expected)
+            try:
+                got = compiled(*arrays)
+            except ValueError as error:
+                # Each of several windows or filterbanks is a call of its own, on a slice.
+                assert "Slice" in str(error)
+            else:
+                assert_close(got, expected)

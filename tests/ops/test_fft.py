@@ -133,3 +133,15 @@ def test_a_new_batch_size_compiles_nothing(n):
 def test_scratch_is_at_most_twice_the_output():
     # Three transforms, each padded to more than twice its length, take more than one round.
     assert len(passes(100003, H100, rows=3)) == 6
+
+
+@pytest.mark.parametrize("shape", [(9, 6, 34), (2, 20011, 3), (2, 6000, 9), (40, 37, 65)], ids=str)
+def test_later_axes_reuse_memory_but_spare_what_the_caller_holds(shape):
+    x = normal(*shape) * (1 + 2j)
+    rows = mk.fft.fft(x, stream=mx.cpu)
+    held = mk.fft.fft(rows, axis=-2, stream=mx.cpu)
+    whole = mk.fft.fft2(x, stream=mx.cpu)
+    mx.eval(held, whole)
+    assert_close(rows, np.fft.fft(to_numpy(x)))
+    assert_close(held, np.fft.fft2(to_numpy(x)))
+    assert_close(whole, np.fft.fft2(to_numpy(x)))

@@ -236,3 +236,17 @@ def test_long_product_of_like_terms_keeps_growing(layout):
     with mx.stream(mx.cpu):
         result = mk.masked_gemv(layout(mx.ones((2, depth))), mx.full((depth,), 0.1))
         assert result.tolist() == pytest.approx([0.1 * depth] * 2, rel=2e-4)
+
+
+@pytest.mark.parametrize("mask", ["mask_out", "mask_lhs"])
+def test_second_derivative_of_a_mask_under_shapeless_compile(backend, mask):
+    def second(a, b, scales):
+        def by_mask(a):
+            return mx.grad(lambda m: mk.sum(mk.block_masked_mm(a, b, 16, **{mask: m}) ** 2))(scales)
+
+        return mx.grad(lambda a: mk.sum(by_mask(a) ** 2))(a)
+
+    compiled = mx.compile(lambda *inputs: second(*inputs), shapeless=True)
+    for batch, rows, blocks in [(1, 16, 1), (3, 40, 3), (2, 45, 1), (2, 1, 1)]:
+        inputs = normal(batch, rows, 32), normal(batch, 32, 20), normal(batch, blocks, 2)
+        assert_close(compiled(*inputs), to_numpy(second(*inputs)))

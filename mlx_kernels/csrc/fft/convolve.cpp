@@ -10,6 +10,7 @@
 #include "mlx/ops.h"
 #include "runtime/cache.h"
 #include "runtime/op.h"
+#include "sum_to/broadcast.h"
 #include "sum_to/primitive.h"
 
 namespace mk::fft {
@@ -106,7 +107,8 @@ class Convolve : public Op {
       std::vector<mx::array> inputs;
       for (int i = 0; i < (settings.role == role_c ? 2 : 3); i++)
         inputs.push_back(by_role[input_roles[settings.role][i]]);
-      gradients.push_back(summed_like(primals[argnum], of(inputs, settings, stream())));
+      gradients.push_back(
+          sum_parts_like(primals[argnum], of(inputs, settings, stream()), stream()));
     }
     return gradients;
   }
@@ -114,7 +116,9 @@ class Convolve : public Op {
  protected:
   std::vector<mx::array> batched(const std::vector<mx::array>& inputs,
                                  const std::vector<int>& axes) override {
-    std::vector<mx::array> moved = all_batch_first(inputs, axes);
+    std::vector<mx::array> moved = all_batch_first(inputs, axes, stream());
+    // A signal is not repeated for each filter.
+    if (axes[1] >= 0) moved[0] = batch_first(inputs[0], axes[0], stream());
     int rank = std::max(moved[0].ndim(), moved[1].ndim());
     for (int i = 0; i < 2; i++) moved[i] = with_rank(moved[i], rank, 1, stream());
     return {of(moved, settings_, stream())};
@@ -136,16 +140,6 @@ class Convolve : public Op {
   }
 
  private:
-  mx::array summed_like(const mx::array& like, const mx::array& full) {
-    auto sum = [&](const mx::array& part) {
-      return sum_like(like, part, std::nullopt, {}, stream());
-    };
-    mx::array real = sum(mx::real(full, stream()));
-    if (like.dtype() != mx::complex64) return real;
-    mx::array i(mx::complex64_t(0, 1));
-    return mx::add(real, mx::multiply(sum(mx::imag(full, stream())), i, stream()), stream());
-  }
-
   Settings settings_;
 };
 

@@ -44,7 +44,19 @@ void CpuTransform::run(CpuArrays arrays) const {
   if (job_.purpose == Purpose::transform && job_.bank.bins == 0 &&
       out.samples.count > passes_.back().out.limit)
     std::memset(arrays.out, 0, batch * out.samples.count * info(out.element).bytes);
-  run(arrays, 0, batch);
+  int64_t row = job_.batch[0].extent, rest = row % tile_lines;
+  bool across = job_.in_across() || job_.out_across();
+  if (!across || job_.framed || row < tile_lines || row > 8 * tile_lines + 4 || rest == 0 ||
+      rest > 4 || batch < 8 * row)
+    return run(arrays, 0, batch);
+  // A few neighbours past the last whole tile of each row, as of n / 2 + 1 bins, would take a tile
+  // to themselves. They are a job of their own, whose tiles go across the rows.
+  Job whole = job_, others = job_;
+  whole.batch[0].extent = row - rest;
+  others.batch[0].extent = rest;
+  others.in.samples.offset += (row - rest) * job_.batch[0].in_stride;
+  others.out.samples.offset += (row - rest) * job_.batch[0].out_stride;
+  for (const Job& part : {whole, others}) CpuTransform(part).run(arrays, 0, size_of(part.batch));
 }
 
 void CpuTransform::run(CpuArrays arrays, int64_t first, int64_t end) const {

@@ -52,7 +52,9 @@ std::shared_ptr<const CpuPlan> CpuPlan::of(const Job& job) {
 }
 
 CpuPlan::CpuPlan(const Job& job)
-    : tree(choose_tree(job, Cpu())), weights(weights_of(job, tree)), filter(filter_of(job, tree)) {
+    : tree(choose_tree(job, Cpu())),
+      weights(weights_of(job, tree)),
+      filter(filter_of(job, tree, weights)) {
   for (const Pass& pass : passes_of(job, tree)) cores.push_back(prepare(pass.core));
 }
 

@@ -43,8 +43,8 @@ struct Reader {
         memcpy(row + Parts * i, from + Parts * i * stride, Parts * sizeof(Stored));
     }
     if (port.end.padding == pad_zeros) {
-      memset(row, 0, Parts * begin * sizeof(float));
-      memset(row + Parts * end, 0, Parts * (length - end) * sizeof(float));
+      if (begin > 0) memset(row, 0, Parts * begin * sizeof(float));
+      if (end < length) memset(row + Parts * end, 0, Parts * (length - end) * sizeof(float));
     } else {
       for (int i = 0; i < begin; i++) read_sample(lane, first + i, row + Parts * i);
       for (int i = end; i < length; i++) read_sample(lane, first + i, row + Parts * i);
@@ -53,14 +53,24 @@ struct Reader {
   }
 
   void read_rows(float* rows) const {
-    int length = count;
-    if (port.end.padding == pad_zeros)
-      length = least(length, samples().count - lines.least_sample - beyond);
-    int floats = length > 0 ? Parts * length : 0,
-        pitch = (floats + width - 1) / width * width | width;
+    int length = count, available = samples().count - beyond;
+    if (port.end.padding == pad_zeros) length = least(length, available - lines.least_sample);
+    int floats = length > 0 ? Parts * length : 0;
+    if (samples().stride == 1 && lines.least_sample + beyond >= 0 &&
+        lines.most_sample + length <= available) {
+      const Stored* from[width];
+      for (int l = 0; l < width; l++) from[l] = data + Parts * (lines.starts[l] + beyond);
+      return turn_rows(from, floats);
+    }
+    int pitch = (floats + width - 1) / width * width | width;
     const float* from[width];
     for (int l = 0; l < width && floats > 0; l++)
       from[l] = l < lines.count ? row_of(l, length, rows + l * pitch) : from[l - 1];
+    turn_rows(from, floats);
+  }
+
+  template <typename T>
+  void turn_rows(const T* const* from, int floats) const {
     const Cells to = cells;
     bool conjugates = Parts == 2 && port.end.conjugates;
     auto move = [&](int first, int part) __attribute__((always_inline)) {

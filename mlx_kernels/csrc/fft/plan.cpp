@@ -2,8 +2,7 @@
 
 #include <set>
 
-#include "fft/gpu_schedule.h"
-#include "fft/tables.h"
+#include "fft/pass_config.h"
 #include "runtime/arithmetic.h"
 
 namespace mk::fft {
@@ -13,134 +12,10 @@ namespace {
 // Smaller pieces would stay in the cache, but lose as much to their launches.
 constexpr int64_t most_scratch_bytes = 256 << 20;
 
-Element part_of(Element element) {
-  return element == Element::c64 ? Element::f32 : element;
-}
-
 Binding add_table(Plan& plan, const Table& table) {
   std::memcpy(plan.tables.emplace_back(table.size()).data(), table.data(),
               table.size() * sizeof(float));
   return {Source::table, int(plan.tables.size()) - 1, Access::read, Element::f32};
-}
-
-// Whether a complex value, or a pair of real samples, can be moved in one access.
-bool is_aligned(const Job& job, const Port& port, int64_t Dim::* stride) {
-  const End& end = port.end;
-  if (end.element == Element::c64) return end.misalignment % 8 == 0;
-  int64_t bits = end.samples.offset | end.samples.shift | end.samples.hop |
-                 end.misalignment / info(end.element).bytes;
-  for (const Dim& dim : job.batch) bits |= dim.extent > 1 ? dim.*stride : 0;
-  return bits % 2 == 0 && port.step == 1 && end.samples.stride == 1 &&
-         !(end.dense && end.samples.count % 2);
-}
-
-Config configure(const Job& job, const Port& port, bool reads) {
-  const End& end = port.end;
-  const Samples& samples = end.samples;
-  int reach = end.layout == split_real ? 2 * port.limit : port.limit;
-  int64_t last_shift = samples.shift;
-  for (const Dim& dim : job.batch) last_shift += samples.hop * dim.frame_step * (dim.extent - 1);
-  bool inside = port.is_scratch || (samples.shift >= 0 && last_shift + reach <= samples.count);
-  bool hops = job.framed && job.purpose == Purpose::convolve;
-  // Convolutions always check, so that their kernels depend on nothing but their size.
-  Bounds bounds = inside && (port.is_scratch || !hops) ? all_inside
-                  : job.framed && reads && !hops       ? check_lines
-                                                       : check_samples;
-  return Config()
-      .type("Element", part_of(end.element))
-      .flag("complex", end.element == Element::c64)
-      .flag("aligned", is_aligned(job, port, reads ? &Dim::in_stride : &Dim::out_stride))
-      .flag("conjugates", end.conjugates)
-      .flag("weighted", port.weighted)
-      .flag("limited", port.limited)
-      .flag("mirrors", port.period > 0)
-      .flag("scales", !port.is_scratch)
-      .flag("hops", hops && !port.is_scratch)
-      .flag("fills",
-            !reads && !port.is_scratch && !hops && job.bank.bins == 0 && samples.count > reach)
-      .number("layout", end.layout)
-      .number("padding", end.padding)
-      .number("bounds", bounds)
-      .number("step", port.step)
-      .number("inner_step", port.inner_step)
-      .number("outer_step", port.outer_step)
-      .number("limit", port.limit)
-      .number("reach", reach)
-      .number("period", port.period)
-      .number("pitch", port.is_scratch || end.dense ? samples.count : 0)
-      .number("stride", port.is_scratch || samples.stride == 1 ? samples.stride : 0);
-}
-
-void configure_stages(Config& config, const Core& core, const Threadgroup& group,
-                      CoreTable& table) {
-  auto list = [&](const char* name, auto member) {
-    std::vector<int> values;
-    for (const GpuStage& stage : group.stages) values.push_back(std::invoke(member, stage));
-    config.list(name, values);
-  };
-  list("radix", &GpuStage::radix);
-  list("span", &GpuStage::span);
-  list("butterflies", &GpuStage::butterflies);
-  list("across", &GpuStage::across);
-  list("pad", &GpuStage::pad);
-  list("pitch", &GpuStage::pitch);
-  list("twiddles", [&, &first = group.stages[0]](const GpuStage& stage) {
-    return core.pruned() ? table.add_stage(stage.radix, stage.span, first.outputs, first.radix)
-                         : table.add_stage(stage.radix, stage.span);
-  });
-  config.number("kind", core.kind)
-      .number("algorithm", core.algorithm)
-      .number("length", core.length)
-      .number("points", core.points())
-      .number("outputs", core.outputs())
-      .number("size", core.size)
-      .flag("packed", core.packed)
-      .flag("pruned", core.pruned())
-      .number("lanes", core.lanes)
-      .number("lines", core.lines)
-      .number("stages", group.stages.size())
-      .number("values", group.values)
-      .flag("staged_in", group.staged_in)
-      .flag("staged_out", group.staged_out)
-      .flag("splits", group.splits)
-      .number("windows", group.windows)
-      .number("window_slots", group.window_slots)
-      .number("staged_pitch", group.staged_pitch)
-      .number("powers", group.powers)
-      .number("power_pitch", group.power_pitch)
-      .number("pair_roots", table.pair_roots)
-      .number("chirp", table.chirp)
-      .number("filter", table.filter)
-      .number("order", table.order);
-}
-
-Config configure(const Job& job, const Tree& tree, const Pass& pass) {
-  bool windowed = !pass.in.is_scratch && job.window.count > 0,
-       has_power = !pass.out.is_scratch && job.power != 0;
-  int64_t lines = size_of(job.batch) * pass.inner * pass.outer;
-  return Config()
-      .nested("In", configure(job, pass.in, true))
-      .nested("Out", configure(job, pass.out, false))
-      .type("Index", lines < 1 << 30 ? Element::u32 : Element::u64)
-      .number("rank", job.batch.size())
-      .number("n", job.n)
-      .number("bundle", tree.bundle)
-      .number("inner", pass.inner)
-      .number("outer", pass.outer)
-      .number("twiddle", pass.twiddle)
-      .number("twiddle_length", pass.twiddle_length)
-      .flag("in_across", pass.situation.in_across)
-      .flag("out_across", pass.situation.out_across)
-      .flag("framed", job.framed)
-      .flag("chirped", tree.chirped)
-      .flag("windowed", windowed)
-      .flag("whole_window", windowed && job.window.count == job.n && job.window.stride == 1)
-      .flag("has_power", has_power)
-      .number("whole_power", has_power && (job.power == 1 || job.power == 2) ? job.power : 0)
-      .flag("has_bank", job.bank.bins > 0)
-      .flag("dense_bank", job.bank.stride == 1)
-      // Loads in flight for each row, whose bands grow with the frame.
-      .number("bank_step", job.n > 512 ? 4 : 2);
 }
 
 Binding add_bands(Plan& plan, const Filterbank& bank, Binding weights) {
@@ -182,15 +57,15 @@ GpuTransform::GpuTransform(Plan& plan, const Job& job, Bindings arrays, const Gp
     // Passes that only read it bind it as updated too, or on CUDA the next piece would not wait.
     scratch = add_scratch(plan, Element::c64, piece_ * tree_.scratch());
   }
-  if (passes_[0].in.weighted) weights = add_table(plan, weights_of(job, tree_));
-  if (tree_.chirped) arrays.filter = add_table(plan, filter_of(job, tree_));
+  Table factors = weights_of(job, tree_);
+  if (passes_[0].in.weighted) weights = add_table(plan, factors);
+  if (tree_.chirped) arrays.filter = add_table(plan, filter_of(job, tree_, factors));
   if (job.bank.bins > 0) bands = add_bands(plan, job.bank, arrays.bank);
 
   for (const Pass& pass : passes_) {
     Threadgroup group(pass.core, pass.situation, limits, true);
     CoreTable constants(pass.core);
-    Launch launch{"fft/pass.h", "fft::pass", configure(job, tree_, pass)};
-    configure_stages(launch.config, pass.core, group, constants);
+    Launch launch{"fft/pass.h", "fft::pass", configure(job, tree_, pass, group, constants)};
     Binding table = add_table(plan, constants.values);
     launch.bind({pass.in.is_scratch ? scratch : arrays.in, table,
                  pass.in.weighted || pass.out.weighted ? weights : table,

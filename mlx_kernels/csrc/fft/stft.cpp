@@ -7,6 +7,7 @@
 #include "mlx/ops.h"
 #include "runtime/cache.h"
 #include "runtime/op.h"
+#include "sum_to/broadcast.h"
 
 namespace mk::fft {
 
@@ -34,13 +35,9 @@ class ShortTime : public Op {
                              const std::vector<mx::array>& tangents,
                              const std::vector<int>& argnums) override {
     StftDerivatives derivatives(places_.with(primals), framing_, stream());
-    std::optional<mx::array> total;
-    for (size_t i = 0; i < argnums.size(); i++) {
-      mx::array term = derivatives.push_forward(
-          operand(argnums[i]), mx::astype(tangents[i], primals[argnums[i]].dtype(), stream()));
-      total = total ? mx::add(*total, term, stream()) : term;
-    }
-    return {*total};
+    return {sum_of_terms(primals, tangents, argnums, [&](int argnum, const mx::array& tangent) {
+      return derivatives.push_forward(operand(argnum), tangent);
+    })};
   }
 
   std::vector<mx::array> vjp(const std::vector<mx::array>& primals,
@@ -60,7 +57,8 @@ class ShortTime : public Op {
  protected:
   std::vector<mx::array> batched(const std::vector<mx::array>& inputs,
                                  const std::vector<int>& axes) override {
-    StftArguments given = places_.with(inputs), moved = places_.with(all_batch_first(inputs, axes));
+    StftArguments given = places_.with(inputs),
+                  moved = places_.with(all_batch_first(inputs, axes, stream()));
     FramingArguments<int> mapped = places_.with(axes);
     if (mapped.window.value_or(-1) < 0 && mapped.bank.value_or(-1) < 0)
       return {short_time({moved.data, given.window, given.bank, moved.like}, framing_, stream())};
@@ -119,7 +117,9 @@ class ShortTime : public Op {
 
  private:
   // Shapeless compile refuses a slice, where it would silently keep the traced sizes of a gather.
-  mx::array slice_of(const mx::array& array, int index) {
+  mx::array slice_of(mx::array array, int index) {
+    // A slice of everything would be traced away.
+    if (array.shape(0) == 1) array = mx::concatenate({array, array}, 0, stream());
     mx::Shape start(array.ndim(), 0), stop = array.shape();
     start[0] = index, stop[0] = index + 1;
     return mx::squeeze(mx::slice(array, start, stop, stream()), 0, stream());

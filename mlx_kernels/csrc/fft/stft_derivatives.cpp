@@ -5,6 +5,8 @@
 #include "fft/transform.h"
 #include "masked/primitive.h"
 #include "mlx/ops.h"
+#include "scaled_gap/primitive.h"
+#include "sum_to/broadcast.h"
 #include "sum_to/primitive.h"
 
 namespace mk::fft {
@@ -31,7 +33,6 @@ mx::array StftDerivatives::linear_gradient(Operand operand, const mx::array& cot
   adjoint.direction = adjoint.direction.adjoint();
   adjoint.direction.scale *= factor;
   adjoint.all_bins = false;
-  if (linear_.all_bins) adjoint.fixed_bins = 0;
   return short_time({cotangent, primals_.window, std::nullopt, data}, adjoint, stream_);
 }
 
@@ -52,7 +53,7 @@ mx::array StftDerivatives::window_gradient(const mx::array& signal, const mx::ar
       {Direction::usual(back.n, back.real, true, 1.0 / back.n), -1}, std::nullopt, stream_);
   mx::array others = transform(turned(spectra), {back, -1}, std::nullopt, stream_);
   mx::array sums = sum_like(mx::zeros({back.n}, stream_), frames, others, {}, stream_);
-  return mx::take(
+  return mx::take_along_axis(
       sums, mx::arange(linear_.window_start, linear_.window_start + linear_.window_count, stream_),
       0, stream_);
 }
@@ -110,6 +111,11 @@ mx::array StftDerivatives::envelope(const mx::array& window) const {
   return short_time({unit_frames(), window}, framing, stream_);
 }
 
+mx::array StftDerivatives::normalized(const mx::array& samples, const mx::array& sums) const {
+  mx::array divisor = mx::maximum(sums, mx::array(least_envelope), stream_);
+  return mx::divide(samples, broadcast_like(divisor, samples, stream_), stream_);
+}
+
 mx::array StftDerivatives::push_forward(Operand operand, const mx::array& tangent) const {
   if (operand == Operand::bank) return through_log(product(tangent, powers()));
   const auto& [data, window, bank, like] = primals_;
@@ -126,10 +132,9 @@ mx::array StftDerivatives::push_forward(Operand operand, const mx::array& tangen
   mx::array sums = envelope(mx::square(*window, stream_)), least(least_envelope);
   mx::array growth = envelope(mx::multiply(mx::add(*window, *window, stream_), tangent, stream_));
   growth = mx::where(mx::greater(sums, least, stream_), growth, mx::array(0.0f), stream_);
-  return mx::divide(
-      mx::subtract(change, mx::multiply(short_time(primals_, framing_, stream_), growth, stream_),
-                   stream_),
-      mx::maximum(sums, least, stream_), stream_);
+  mx::array lost = mx::multiply(short_time(primals_, framing_, stream_),
+                                broadcast_like(growth, change, stream_), stream_);
+  return normalized(mx::subtract(change, lost, stream_), sums);
 }
 
 std::vector<mx::array> StftDerivatives::pull_back(const std::vector<Operand>& operands,
@@ -140,11 +145,12 @@ std::vector<mx::array> StftDerivatives::pull_back(const std::vector<Operand>& op
   if (framing_.power != 0) {
     mx::array spectra = turned(linear(data, window));
     mx::array weights = bank ? product(turned(cotangent), *bank) : turned(cotangent);
-    inner = turned(mx::multiply(spectra, half_slope(spectra, weights), stream_));
+    inner = turned(
+        scale_gap(spectra, std::nullopt, half_slope(spectra, weights), mx::complex64, stream_));
   } else if (framing_.normalizes && data.size() > 0) {
     sums = envelope(window ? mx::square(*window, stream_)
                            : mx::ones({framing_.window_count}, stream_));
-    inner = mx::divide(cotangent, mx::maximum(*sums, least, stream_), stream_);
+    inner = normalized(cotangent, *sums);
   }
 
   std::vector<mx::array> gradients;

@@ -33,6 +33,7 @@ class StftDerivatives {
   // The sum of a window over the frames, as one row.
   mx::array envelope(const mx::array& window) const;
   mx::array unit_frames() const;
+  mx::array normalized(const mx::array& samples, const mx::array& sums) const;
 
   StftArguments primals_;
   Framing framing_, linear_;

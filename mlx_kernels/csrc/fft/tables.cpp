@@ -63,8 +63,9 @@ Values chirp_of(int n) {
   return tabulate(n, [roots = Roots(2 * int64_t(n))](int64_t j) { return roots(j * j); });
 }
 
-Values chirp_filter(int n, int inputs, int outputs, int size) {
-  Values chirp = chirp_of(n), filter(size);
+Values chirp_filter(const Table& table, int offset, int inputs, int outputs, int size) {
+  const Value* chirp = reinterpret_cast<const Value*>(table.data()) + offset;
+  Values filter(size);
   for (int j = 0; j < outputs; j++) filter[j] = conj(chirp[j]);
   for (int j = 1; j < inputs; j++) filter[size - j] = conj(chirp[j]);
   return filter_spectrum(filter);
@@ -85,7 +86,7 @@ CoreTable::CoreTable(const Core& core) : values(2) {
   if (core.packed) pair_roots = append(values, tabulate(points, Roots(core.length)));
   if (core.algorithm == bluestein) {
     chirp = append(values, chirp_of(points));
-    filter = append(values, chirp_filter(points, points, core.outputs(), core.size));
+    filter = append(values, chirp_filter(values, chirp, points, core.outputs(), core.size));
   } else if (core.algorithm == rader) {
     std::vector<int> powers = powers_of_a_generator(points);
     Roots roots(points);
@@ -131,10 +132,10 @@ Table weights_of(const Job& job, const Tree& tree) {
   return table;
 }
 
-Table filter_of(const Job& job, const Tree& tree) {
+Table filter_of(const Job& job, const Tree& tree, const Table& weights) {
   if (!tree.chirped) return {};
   int half = job.n / 2 + 1;
-  Values spectrum = chirp_filter(job.n, job.kind == to_real ? half : job.n,
+  Values spectrum = chirp_filter(weights, 0, job.kind == to_real ? half : job.n,
                                  job.kind == from_real ? half : job.n, tree.size);
   int n1 = tree.cores[0].length, n3 = tree.cores.back().length, n2 = tree.size / n1 / n3;
   Table table(2 * size_t(tree.size));

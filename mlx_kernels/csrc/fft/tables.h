@@ -24,6 +24,6 @@ struct CoreTable {
 // What the first pass of a tree multiplies by, and the last undoes. It has a spare vector's worth.
 Table weights_of(const Job& job, const Tree& tree);
 // For a chirped tree, in the order of its scratch.
-Table filter_of(const Job& job, const Tree& tree);
+Table filter_of(const Job& job, const Tree& tree, const Table& weights);
 
 }  // namespace mk::fft

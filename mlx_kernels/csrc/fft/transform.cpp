@@ -6,13 +6,13 @@
 #include "mlx/ops.h"
 #include "runtime/cache.h"
 #include "runtime/op.h"
+#include "sum_to/broadcast.h"
 
 namespace mk::fft {
 
 namespace {
 
-template <typename Shape>
-int result_length(const TransformSettings& s, const Shape* like) {
+int result_length(const TransformSettings& s, const mx::Shape* like) {
   return like ? like->end()[s.axis] : s.direction.inverse ? s.direction.n : s.direction.bins();
 }
 
@@ -73,12 +73,17 @@ class Transform : public Op {
  protected:
   std::vector<mx::array> batched(const std::vector<mx::array>& inputs,
                                  const std::vector<int>& axes) override {
-    return {again(all_batch_first(inputs, axes))};
+    return {again(all_batch_first(inputs, axes, stream()))};
   }
 
   void describe(std::string& key) const override {
     settings_.direction.describe(key);
     append(key, settings_.axis, settings_.fixed_samples, settings_.fixed_bins, out_);
+  }
+
+  // So the later axes of a transform need no memory of their own.
+  bool works_in_place(const mx::array& a) const override {
+    return !settings_.direction.real && a.shape(settings_.axis) == settings_.direction.n;
   }
 
   Plan gpu_plan(const Views& inputs, const GpuLimits& limits) const override {

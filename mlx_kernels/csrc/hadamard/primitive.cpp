@@ -6,6 +6,7 @@
 #include "mlx/ops.h"
 #include "runtime/cache.h"
 #include "runtime/op.h"
+#include "sum_to/broadcast.h"
 #include "sum_to/primitive.h"
 
 namespace mk::hadamard {
@@ -77,10 +78,11 @@ class Hadamard : public Op {
  protected:
   std::vector<mx::array> batched(const std::vector<mx::array>& inputs,
                                  const std::vector<int>& axes) override {
-    mx::array x = batch_first(inputs[0], axes[0]);
+    mx::array x = batch_first(inputs[0], axes[0], stream());
     std::optional<mx::array> signs = signs_of(inputs);
-    if (signs && (axes[1] >= 0 || signs->ndim() > 1)) signs = batch_first(*signs, axes[1]);
-    if (axes[0] < 0 && signs) x = mx::broadcast_arrays({x, aligned(*signs, x.ndim())}, stream())[0];
+    if (signs && (axes[1] >= 0 || signs->ndim() > 1))
+      signs = batch_first(*signs, axes[1], stream());
+    if (axes[0] < 0 && signs) x = broadcast_like(x, aligned(*signs, x.ndim()), stream());
     return {transform(x, signs, settings_, stream())};
   }
 

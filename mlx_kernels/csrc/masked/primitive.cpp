@@ -9,6 +9,7 @@
 #include "mlx/ops.h"
 #include "runtime/cache.h"
 #include "runtime/op.h"
+#include "sum_to/broadcast.h"
 #include "sum_to/primitive.h"
 
 namespace mk::masked {
@@ -101,7 +102,7 @@ class BlockMaskedMM : public Op {
     for (int role = 0; role < roles; role++) {
       auto& array = arguments.arrays[role];
       if (!array) continue;
-      array = batch_first(*array, axes[settings_.inputs[role]]);
+      array = batch_first(*array, axes[settings_.inputs[role]], stream());
       rank = std::max<int>(rank, array->ndim() + settings_.is_vector(role));
     }
     for (int role = 0; role < roles; role++) {
@@ -166,7 +167,7 @@ class BlockMaskedMM : public Op {
     backward.settings.unrounded = of_mask || !backward.settings.summed;
     mx::array result = product(backward);
     if (of_mask) {
-      mx::array values = mx::broadcast_arrays({operand, result}, stream())[0];
+      mx::array values = broadcast_like(operand, result, stream());
       return sum_like(*in[role], result, values,
                       {backward.settings.blocks.m, backward.settings.blocks.n}, stream());
     }

@@ -2,6 +2,7 @@
 
 #include "mlx/ops.h"
 #include "scaled_gap/primitive.h"
+#include "sum_to/broadcast.h"
 
 namespace mk::reduce {
 
@@ -47,7 +48,7 @@ mx::array Derivatives::fused(Normalize gradient, const mx::array& weights, mx::D
 mx::array Derivatives::unfused(const mx::array& weights) const {
   mx::Dtype dtype = dtype_of(settings_.real_out);
   mx::array p = reduced(op_logsumexp, x_, plain_softmax);
-  mx::array w = selected(mx::broadcast_arrays({weights, p}, stream_)[0]);
+  mx::array w = selected(broadcast_like(weights, p, stream_));
   if (settings_.softmax == logsumexp_gradient) return scale_gap(p, std::nullopt, w, dtype, stream_);
   return selected(settings_.softmax == softmax_gradient
                       ? scale_gap(w, reduced(op_sum, times(p, w)), p, dtype, stream_)
@@ -56,10 +57,9 @@ mx::array Derivatives::unfused(const mx::array& weights) const {
 
 mx::array Derivatives::count() const {
   if (!where_)
-    return mx::number_of_elements(x_, reduced_axes(settings_, x_.ndim()), false, working_, stream_);
-  return mx::stop_gradient(
-      reduced(op_sum, mx::broadcast_arrays({*where_, mx::stop_gradient(x_, stream_)}, stream_)[0]),
-      stream_);
+    return mx::number_of_elements(mx::stop_gradient(x_, stream_),
+                                  reduced_axes(settings_, x_.ndim()), false, working_, stream_);
+  return mx::stop_gradient(reduced(op_sum, broadcast_like(*where_, x_, stream_)), stream_);
 }
 
 mx::array Derivatives::times(const mx::array& a, const mx::array& b) const {
@@ -86,8 +86,7 @@ Derivatives::Slopes Derivatives::slopes(int op) const {
       mx::array freedom =
           mx::maximum(mx::subtract(count(), number(settings_.ddof), stream_), number(0), stream_);
       mx::array spread = op == op_var ? number(0.5) : reduced(op_std, x_);
-      return {selected(x_), if_any(reduced(op_mean, x_)),
-              share(mx::multiply(freedom, spread, stream_))};
+      return {selected(x_), if_any(reduced(op_mean, x_)), share(times(spread, freedom))};
     }
     default: {
       // Ties share evenly. An extreme is one of the values, so their own type holds it exactly.
@@ -111,9 +110,11 @@ mx::array Derivatives::slopes_of_product() const {
   auto among = [&](int count) {
     return mx::stop_gradient(mx::equal(other_zeros, number(count), stream_), stream_);
   };
-  mx::array of_zeros = mx::where(among(1), mx::subtract(reduced(op_sum, zeros), zeros, stream_),
-                                 working(among(0)), stream_);
-  return mx::multiply(mx::divide(reduced(op_prod, factors), factors, stream_), of_zeros, stream_);
+  mx::array of_zeros =
+      mx::where(among(1), scale_gap(reduced(op_sum, zeros), zeros, std::nullopt, working_, stream_),
+                working(among(0)), stream_);
+  mx::array product = broadcast_like(reduced(op_prod, factors), factors, stream_);
+  return times(mx::divide(product, factors, stream_), of_zeros);
 }
 
 mx::array Derivatives::push_forward(int op, const mx::array& tangent, mx::Dtype dtype) const {
@@ -136,14 +137,14 @@ mx::array Derivatives::pull_back(int op, const mx::array& cotangent) const {
   }
   if (op == op_mean && !where_) {
     mx::array share = mx::astype(mx::divide(cotangent, count(), stream_), dtype, stream_);
-    return mx::broadcast_arrays({share, x_}, stream_)[0];
+    return broadcast_within(share, x_, stream_);
   }
   Slopes s = slopes(op);
   mx::array factor = op == op_sum ? cotangent : mx::multiply(cotangent, s.factor, stream_);
   mx::array gradient = op == op_sum || op == op_mean
                            ? mx::astype(factor, dtype, stream_)
                            : scale_gap(s.values, s.centre, factor, dtype, stream_);
-  return selected(mx::broadcast_arrays({gradient, x_}, stream_)[0]);
+  return selected(broadcast_within(gradient, x_, stream_));
 }
 
 }  // namespace mk::reduce

@@ -36,7 +36,7 @@ bool aligned_alike(const Problem& p, int64_t Dim::* stride, int misalignment) {
          std::ranges::all_of(p.reduced, same);
 }
 
-// The Step of load_beside.
+// The Step of load_stepped.
 int step_beside(const Problem& p, const Tiling& t, int64_t Dim::* stride, int misalignment) {
   const Dim& inner = t.across ? p.kept[0] : p.reduced[0];
   bool packed = t.peels ? aligned_alike(p, stride, misalignment)

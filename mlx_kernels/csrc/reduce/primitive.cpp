@@ -8,6 +8,7 @@
 #include "reduce/plan.h"
 #include "runtime/cache.h"
 #include "runtime/op.h"
+#include "sum_to/broadcast.h"
 
 namespace mk::reduce {
 
@@ -92,11 +93,11 @@ class Reduce : public Op {
  protected:
   std::vector<mx::array> batched(const std::vector<mx::array>& inputs,
                                  const std::vector<int>& axes) override {
-    mx::array x = batch_first(inputs[0], axes[0]);
+    mx::array x = batch_first(inputs[0], axes[0], stream());
     auto beside = [&](bool given, size_t i) -> std::optional<mx::array> {
       if (!given) return std::nullopt;
-      mx::array input = with_rank(batch_first(inputs[i], axes[i]), x.ndim(), 1, stream());
-      if (axes[0] < 0) x = mx::broadcast_arrays({x, input}, stream())[0];
+      mx::array input = with_rank(batch_first(inputs[i], axes[i], stream()), x.ndim(), 1, stream());
+      if (axes[0] < 0) x = broadcast_like(x, input, stream());
       return input;
     };
     auto where = beside(settings_.has_where(inputs.size()), 1);

@@ -86,23 +86,17 @@ mx::array Op::apply(std::shared_ptr<Op> op, std::vector<mx::array> inputs, mx::D
   return mx::array(std::move(shape), dtype, std::move(op), std::move(inputs));
 }
 
-mx::array Op::batch_first(const mx::array& array, int axis) {
-  return axis < 0 ? mx::expand_dims(array, 0, stream()) : mx::moveaxis(array, axis, 0, stream());
+mx::array batch_first(const mx::array& array, int axis, mx::Stream stream) {
+  return axis < 0 ? mx::expand_dims(array, 0, stream) : mx::moveaxis(array, axis, 0, stream);
 }
 
-std::vector<mx::array> Op::all_batch_first(const std::vector<mx::array>& inputs,
-                                           const std::vector<int>& axes) {
+std::vector<mx::array> batch_first_in_one_rank(const std::vector<mx::array>& inputs,
+                                               const std::vector<int>& axes, mx::Stream stream) {
   std::vector<mx::array> moved;
-  int size = 1;
-  for (size_t i = 0; i < inputs.size(); i++) {
-    moved.push_back(batch_first(inputs[i], axes[i]));
-    if (axes[i] >= 0) size = moved.back().shape(0);
-  }
-  if (axes[0] < 0 && size != 1) {
-    mx::Shape shape = moved[0].shape();
-    shape[0] = size;
-    moved[0] = mx::broadcast_to(moved[0], shape, stream());
-  }
+  size_t rank = 0;
+  for (size_t i = 0; i < inputs.size(); i++)
+    rank = std::max(rank, moved.emplace_back(batch_first(inputs[i], axes[i], stream)).ndim());
+  for (mx::array& array : moved) array = with_rank(array, rank, 1, stream);
   return moved;
 }
 
@@ -116,18 +110,27 @@ std::pair<std::vector<mx::array>, std::vector<int>> Op::vmap(const std::vector<m
   return {results, std::vector<int>(results.size(), mapped ? 0 : -1)};
 }
 
+mx::array Op::sum_of_terms(const std::vector<mx::array>& primals,
+                           const std::vector<mx::array>& tangents, const std::vector<int>& argnums,
+                           const std::function<mx::array(int, const mx::array&)>& term) {
+  std::optional<mx::array> total;
+  for (size_t i = 0; i < argnums.size(); i++) {
+    mx::array next =
+        term(argnums[i], mx::astype(tangents[i], primals[argnums[i]].dtype(), stream()));
+    total = total ? mx::add(*total, next, stream()) : next;
+  }
+  return *total;
+}
+
 mx::array Op::multilinear_jvp(const std::vector<mx::array>& primals,
                               const std::vector<mx::array>& tangents,
                               const std::vector<int>& argnums,
                               const std::function<mx::array(std::vector<mx::array>)>& op) {
-  std::optional<mx::array> total;
-  for (size_t i = 0; i < argnums.size(); i++) {
+  return sum_of_terms(primals, tangents, argnums, [&](int argnum, const mx::array& tangent) {
     std::vector<mx::array> inputs = primals;
-    inputs[argnums[i]] = mx::astype(tangents[i], primals[argnums[i]].dtype(), stream());
-    mx::array term = op(std::move(inputs));
-    total = total ? mx::add(*total, term, stream()) : term;
-  }
-  return *total;
+    inputs[argnum] = tangent;
+    return op(std::move(inputs));
+  });
 }
 
 bool Op::is_equivalent(const Primitive& other) const {
@@ -145,7 +148,11 @@ void Op::eval_cpu(const std::vector<mx::array>& inputs, std::vector<mx::array>& 
   if (cpu_launcher) return launch(*cpu_launcher, inputs, outputs);
   mx::SmallVector<void*> results;
   for (mx::array& output : outputs) {
-    allocate_aligned(output);
+    // MLX gives up an array only once nothing else can see it.
+    const mx::array& x = inputs[0];
+    bool reuses = works_in_place(x) && x.is_donatable() && x.flags().row_contiguous &&
+                  x.shape() == output.shape() && x.dtype() == output.dtype();
+    reuses ? output.copy_shared_buffer(x) : allocate_aligned(output);
     if (output.size() > 0) results.push_back(output.data<void>());
   }
   if (results.empty()) return;

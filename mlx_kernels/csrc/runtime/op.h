@@ -33,6 +33,8 @@ class Op : public mx::Primitive {
   virtual void describe(std::string& key) const = 0;
   // Outputs are dense. They have this order in memory, or row-major order if there is none.
   virtual std::optional<mx::Strides> output_strides(const Views&) const { return std::nullopt; }
+  // Whether the CPU task could run with this input and its output in the same row-major memory.
+  virtual bool works_in_place(const mx::array&) const { return false; }
   // Neither is called for empty outputs.
   virtual Plan gpu_plan(const Views& inputs, const GpuLimits& limits) const = 0;
   virtual CpuTask cpu_task() const = 0;
@@ -42,15 +44,14 @@ class Op : public mx::Primitive {
   virtual std::vector<mx::array> batched(const std::vector<mx::array>& inputs,
                                          const std::vector<int>& axes) = 0;
 
+  // The sum of term(argnum, tangent), with each tangent in its input's dtype.
+  mx::array sum_of_terms(const std::vector<mx::array>& primals,
+                         const std::vector<mx::array>& tangents, const std::vector<int>& argnums,
+                         const std::function<mx::array(int, const mx::array&)>& term);
   // The jvp of an op that is linear in each input by itself. `op` applies it to other inputs.
   mx::array multilinear_jvp(const std::vector<mx::array>& primals,
                             const std::vector<mx::array>& tangents, const std::vector<int>& argnums,
                             const std::function<mx::array(std::vector<mx::array>)>& op);
-  // For vmap: moves the mapped axis to the front, or adds one of size 1 there.
-  mx::array batch_first(const mx::array& array, int axis);
-  // The same for all inputs, with the first as large along that axis as any.
-  std::vector<mx::array> all_batch_first(const std::vector<mx::array>& inputs,
-                                         const std::vector<int>& axes);
 
  private:
   struct Program;
@@ -73,6 +74,12 @@ mx::array as_constant(const mx::array& array, mx::Stream stream);
 
 // Adds or removes axes of size 1 at `position`, until the array has this rank.
 mx::array with_rank(const mx::array& array, int rank, int position, mx::Stream stream);
+
+// For vmap: moves the mapped axis to the front, or adds one of size 1 there.
+mx::array batch_first(const mx::array& array, int axis, mx::Stream stream);
+// The same for inputs that broadcast, which then all have one rank.
+std::vector<mx::array> batch_first_in_one_rank(const std::vector<mx::array>& inputs,
+                                               const std::vector<int>& axes, mx::Stream stream);
 
 // For tests: plans for other limits, and runs work on CPU streams through a launcher.
 void override_launches(std::optional<GpuLimits> limits, Launcher* on_cpu);

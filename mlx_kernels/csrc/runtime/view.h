@@ -48,4 +48,9 @@ inline mx::Strides row_major_strides(const mx::Shape& shape) {
 
 mx::Dtype dtype_of(Element element);
 
+// Kernels take a complex array as floats.
+inline Element part_of(Element element) {
+  return element == Element::c64 ? Element::f32 : element;
+}
+
 }  // namespace mk

@@ -20,12 +20,14 @@ mx::Strides result_strides(const Views& inputs) {
 
 Dims collapsed_dims(const Views& inputs) {
   auto [shape, order] = result_layout(inputs);
-  Dims dims = {Dim{1}};
+  int parts = inputs[0].element == Element::c64 ? 2 : 1;
+  Dims dims = {Dim{parts, {parts - 1}}};
   for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
     int back = shape.size() - *axis;
     Dim dim{shape[*axis]};
     for (int i = 0; i < 3; i++)
       dim.strides[i] = stride_from_end(inputs[i].shape, inputs[i].strides, back);
+    dim.strides[0] *= parts;
     extend(dims, dim, &Dim::strides);
   }
   return dims;
@@ -36,16 +38,16 @@ Plan plan(const Views& inputs, Element out, Parts parts, const GpuLimits& limits
   Header header = {size_of(dims)};
   int width = std::min<int64_t>(dims[0].extent & -dims[0].extent, 4), count = width == 1 ? 8 : 4;
   auto step = [&](int i) {
-    bool aligned = inputs[i].misalignment % (width * info(inputs[i].element).bytes) == 0;
+    bool aligned = inputs[i].misalignment % (width * info(part_of(inputs[i].element)).bytes) == 0;
     for (size_t d = 1; d < dims.size(); d++) aligned &= dims[d].strides[i] % width == 0;
     return dims[0].strides[i] == 0 ? 0 : dims[0].strides[i] == 1 && aligned ? 1 : -1;
   };
 
   Launch launch{"scaled_gap/elementwise.h", "scaled_gap::elementwise"};
-  launch.config.type("A", inputs[0].element)
+  launch.config.type("A", part_of(inputs[0].element))
       .type("B", inputs[1].element)
       .type("Factor", inputs[2].element)
-      .type("Out", out)
+      .type("Out", part_of(out))
       .type("Index", header.size < 1 << 30 ? Element::u32 : Element::u64)
       .flag("subtracts", parts.subtracts)
       .flag("scales", parts.scales)
@@ -56,8 +58,9 @@ Plan plan(const Views& inputs, Element out, Parts parts, const GpuLimits& limits
       .number("b_step", step(1))
       .number("c_step", step(2));
   launch.threads = 256;
-  for (int i = 0; i < 3; i++) launch.bind({{Source::input, i, Access::read, inputs[i].element}});
-  launch.bind({{Source::output, 0, Access::create, out}});
+  for (int i = 0; i < 3; i++)
+    launch.bind({{Source::input, i, Access::read, part_of(inputs[i].element)}});
+  launch.bind({{Source::output, 0, Access::create, part_of(out)}});
   launch.params_type = "scaled_gap::Params<" + std::to_string(dims.size()) + ">";
   int64_t per_group = launch.threads * count * width;
   Plan plan;

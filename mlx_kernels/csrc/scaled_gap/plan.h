@@ -17,7 +17,8 @@ struct Parts {
 // The output has the order in memory of input 0, if that has all its axes.
 mx::Strides result_strides(const Views& inputs);
 
-// The output's dimensions, innermost first, merged where every input allows.
+// The output's dimensions, innermost first, merged where every input allows. The parts of a
+// complex value are one of them.
 Dims collapsed_dims(const Views& inputs);
 
 Plan plan(const Views& inputs, Element out, Parts parts, const GpuLimits& limits);

@@ -6,6 +6,7 @@
 #include "runtime/parallel.h"
 #include "scaled_gap/cpu_kernel.h"
 #include "scaled_gap/plan.h"
+#include "sum_to/broadcast.h"
 #include "sum_to/primitive.h"
 
 namespace mk::scaled_gap {
@@ -27,13 +28,11 @@ class ScaledGap : public Op {
   std::vector<mx::array> jvp(const std::vector<mx::array>& primals,
                              const std::vector<mx::array>& tangents,
                              const std::vector<int>& argnums) override {
-    std::optional<mx::array> total;
-    for (size_t i = 0; i < argnums.size(); i++) {
-      mx::array term = along(argnums[i], primals, tangents[i], dtype_);
-      total = total ? mx::add(*total, term, stream()) : term;
-    }
-    // A term has the output's shape only if it has all the operands' axes.
-    return {mx::broadcast_arrays({*total, primals[0], primals[1]}, stream())[0]};
+    return {sum_of_terms(primals, tangents, argnums, [&](int argnum, const mx::array& tangent) {
+      mx::array term = along(argnum, primals, tangent, dtype_);
+      // A term has the output's shape only if it has all the operands' axes.
+      return broadcast_like(broadcast_like(term, primals[0], stream()), primals[1], stream());
+    })};
   }
 
   std::vector<mx::array> vjp(const std::vector<mx::array>& primals,
@@ -43,8 +42,11 @@ class ScaledGap : public Op {
     mx::Dtype working = mx::promote_types(dtype_, mx::float32);
     std::vector<mx::array> gradients;
     for (int argnum : argnums) {
-      mx::array full = along(argnum, primals, cotangents[0], working);
-      gradients.push_back(sum_like(primals[argnum], full, std::nullopt, {}, stream()));
+      mx::array full =
+          dtype_ == mx::complex64 && argnum == 2
+              ? mx::multiply(mx::conjugate(primals[0], stream()), cotangents[0], stream())
+              : along(argnum, primals, cotangents[0], working);
+      gradients.push_back(sum_parts_like(primals[argnum], full, stream()));
     }
     return gradients;
   }
@@ -52,11 +54,7 @@ class ScaledGap : public Op {
  protected:
   std::vector<mx::array> batched(const std::vector<mx::array>& inputs,
                                  const std::vector<int>& axes) override {
-    std::vector<mx::array> x;
-    size_t rank = 0;
-    for (int i = 0; i < 3; i++)
-      rank = std::max(rank, x.emplace_back(batch_first(inputs[i], axes[i])).ndim());
-    for (mx::array& input : x) input = with_rank(input, rank, 1, stream());
+    std::vector<mx::array> x = batch_first_in_one_rank(inputs, axes, stream());
     return {scale_gap(x[0], b_of(x), c_of(x), dtype_, stream())};
   }
 
@@ -71,10 +69,10 @@ class ScaledGap : public Op {
   }
 
   CpuTask cpu_task() const override {
-    return [out = Element(dtype_.val())](const Views& views, const void* const* inputs,
-                                         void* const* outputs) {
+    return [out = part_of(Element(dtype_.val()))](const Views& views, const void* const* inputs,
+                                                  void* const* outputs) {
       Dims dims = collapsed_dims(views);
-      CpuJob job = {inputs,      {views[0].element, views[1].element, views[2].element},
+      CpuJob job = {inputs,      {part_of(views[0].element), views[1].element, views[2].element},
                     out,         outputs[0],
                     dims.data(), int(dims.size())};
       parallel_for(size_of(dims), 1, std::bind_front(selected_scaled_gap_kernel(), job));
@@ -111,7 +109,7 @@ mx::array scale_gap(const mx::array& a, const std::optional<mx::array>& b,
                     const std::optional<mx::array>& c, mx::Dtype dtype, mx::Stream stream) {
   auto op = std::make_shared<scaled_gap::ScaledGap>(
       stream, dtype, scaled_gap::Parts{b.has_value(), c.has_value()});
-  return Op::apply(op, {a, b ? *b : mx::array(0.0f), c ? *c : mx::array(1.0f)}, dtype);
+  return Op::apply(op, {dtype == mx::complex64 ? mx::astype(a, dtype, stream) : a, b ? *b : mx::array(0.0f), c ? *c : mx::array(1.0f)}, dtype);
 }
 
 }  // namespace mk

@@ -9,6 +9,7 @@ namespace mk {
 
 // (a - b) * c as a float `dtype`, in one pass, with broadcasting. It is the elementwise half of a
 // reduction's derivative, for which MLX's own ops would take a pass for each cast and operator.
+// With no b, both `a` and `dtype` may be complex.
 mx::array scale_gap(const mx::array& a, const std::optional<mx::array>& b,
                     const std::optional<mx::array>& c, mx::Dtype dtype, mx::Stream stream);
 

@@ -5,6 +5,7 @@
 #include "runtime/cache.h"
 #include "runtime/op.h"
 #include "runtime/parallel.h"
+#include "sum_to/broadcast.h"
 #include "sum_to/cpu_kernel.h"
 #include "sum_to/plan.h"
 
@@ -89,9 +90,8 @@ class SumTo : public Op {
     spread = expand(spread, -2, settings_.blocks.rows, primals[1]);
     std::vector<mx::array> gradients;
     for (int argnum : argnums) {
-      mx::array gradient = primals.size() > 2
-                               ? mx::multiply(spread, primals[3 - argnum], stream())
-                               : mx::broadcast_arrays({spread, primals[1]}, stream())[0];
+      mx::array gradient = broadcast_like(spread, primals[1], stream());
+      if (primals.size() > 2) gradient = mx::multiply(gradient, primals[3 - argnum], stream());
       gradients.push_back(mx::astype(gradient, primals[argnum].dtype(), stream()));
     }
     return gradients;
@@ -101,15 +101,18 @@ class SumTo : public Op {
   std::vector<mx::array> batched(const std::vector<mx::array>& inputs,
                                  const std::vector<int>& axes) override {
     std::vector<mx::array> factors;
-    for (size_t i = 1; i < inputs.size(); i++) factors.push_back(batch_first(inputs[i], axes[i]));
+    for (size_t i = 1; i < inputs.size(); i++)
+      factors.push_back(batch_first(inputs[i], axes[i], stream()));
     // Only the shape of `like` counts, and that is the same for the whole batch.
-    factors = mx::broadcast_arrays(factors, stream());
-    factors.insert(factors.begin(), batch_first(inputs[0], axes[0]));
+    if (factors.size() > 1)
+      factors = {broadcast_like(factors[0], factors[1], stream()),
+                 broadcast_like(factors[1], factors[0], stream())};
+    factors.insert(factors.begin(), batch_first(inputs[0], axes[0], stream()));
     mx::array result =
         of(factors, {settings_.blocks, settings_.mapped + 1, settings_.dtype}, stream());
     bool like_alone =
         axes[0] >= 0 && result.shape(0) != factors[0].shape(0) && result.shape(0) == 1;
-    return {like_alone ? mx::broadcast_arrays({result, factors[0]}, stream())[0] : result};
+    return {like_alone ? broadcast_like(result, factors[0], stream()) : result};
   }
 
   void describe(std::string& key) const override {
@@ -134,10 +137,16 @@ class SumTo : public Op {
  private:
   // Repeats each entry over its block. Only second derivatives come here.
   mx::array expand(const mx::array& sums, int axis, int block, const mx::array& full) {
-    if (block == 1 || sums.shape(axis) == 1) return sums;
-    mx::array index =
-        mx::floor_divide(mx::arange(full.shape(axis), stream()), mx::array(block), stream());
-    return mx::take(sums, index, axis, stream());
+    if (block == 1) return sums;
+    // The indices come from the shapes at evaluation, since shapeless compile would keep those of
+    // mx::arange and mx::take.
+    mx::Stream s = stream();
+    mx::array ones = line_like(full, axis, s);
+    mx::array blocks =
+        mx::floor_divide(mx::cumsum(ones, axis, false, false, s), mx::array(block), s);
+    mx::array last =
+        mx::subtract(mx::number_of_elements(sums, {axis}, false, mx::int32, s), mx::array(1), s);
+    return mx::take_along_axis(sums, mx::stop_gradient(mx::minimum(blocks, last, s), s), axis, s);
   }
 
   Settings settings_;
@@ -156,6 +165,14 @@ mx::array sum_like(const mx::array& like, const mx::array& a, const std::optiona
   if (b) inputs.push_back(*b);
   mx::Dtype dtype = mx::issubdtype(like.dtype(), mx::floating) ? like.dtype() : mx::float32;
   return with_rank(sum_to::SumTo::of(inputs, {blocks, 0, dtype}, stream), like.ndim(), 0, stream);
+}
+
+mx::array sum_parts_like(const mx::array& like, const mx::array& a, mx::Stream stream) {
+  auto sum = [&](const mx::array& part) { return sum_like(like, part, std::nullopt, {}, stream); };
+  mx::array real = sum(mx::real(a, stream));
+  if (like.dtype() != mx::complex64) return real;
+  mx::array i(mx::complex64_t(0, 1));
+  return mx::add(real, mx::multiply(sum(mx::imag(a, stream)), i, stream), stream);
 }
 
 }  // namespace mk

@@ -13,4 +13,7 @@ namespace mk {
 mx::array sum_like(const mx::array& like, const mx::array& a, const std::optional<mx::array>& b,
                    sum_to::Blocks blocks, mx::Stream stream);
 
+// The gradient of a `like` that was broadcast, and may be complex.
+mx::array sum_parts_like(const mx::array& like, const mx::array& a, mx::Stream stream);
+
 }  // namespace mk
