@@ -109,7 +109,10 @@ mx::array scale_gap(const mx::array& a, const std::optional<mx::array>& b,
                     const std::optional<mx::array>& c, mx::Dtype dtype, mx::Stream stream) {
   auto op = std::make_shared<scaled_gap::ScaledGap>(
       stream, dtype, scaled_gap::Parts{b.has_value(), c.has_value()});
-  return Op::apply(op, {dtype == mx::complex64 ? mx::astype(a, dtype, stream) : a, b ? *b : mx::array(0.0f), c ? *c : mx::array(1.0f)}, dtype);
+  return Op::apply(op,
+                   {dtype == mx::complex64 ? mx::astype(a, dtype, stream) : a,
+                    b ? *b : mx::array(0.0f), c ? *c : mx::array(1.0f)},
+                   dtype);
 }
 
 }  // namespace mk
