@@ -111,10 +111,12 @@ def product(
 ) -> bool:
     if type(a) is not mx.array or type(b) is not mx.array:
         return True
-    if options or block_size not in (32, 64) or mask_lhs is not None or mask_rhs is not None:
+    if not _HAS_GPU or options or block_size not in (32, 64):
+        return False
+    if mask_lhs is not None or mask_rhs is not None:
         return False
     # With no mask stock MLX runs its dense product. It gets a float mask's gradient wrong.
     wide = min(math.prod(a.shape[-2:-1]), b.shape[-1] if b.ndim > 1 else 1) > 8
     is_bool = isinstance(mask_out, mx.array) and mask_out.dtype == mx.bool_
     single = a.dtype == b.dtype == mx.float32
-    return (mask_out is None or (wide and single and is_bool)) and _HAS_GPU and on_gpu(stream)
+    return (mask_out is None or (wide and single and is_bool)) and on_gpu(stream)

@@ -148,14 +148,17 @@ def irfftn(
 def _along(
     op: str, a: mx.array, n: int | None, axis: int, norm: str | None, stream: Stream
 ) -> mx.array:
-    a = _checks.samples(op, "a", a, stream)
+    # The usual arguments skip their checks' function calls, which a small transform would feel.
+    if type(a) is not mx.array or (dtype := a.dtype) not in _checks.READ_DIRECTLY:
+        a = _checks.samples(op, "a", a, stream)
+        dtype = a.dtype
     if type(axis) is not int:
         axis = integer(op, "axis", axis)
     if n is not None and type(n) is not int:
         n = integer(op, "n", n)
     if type(norm) is not str:
         _checks.scale(op, norm, 1, False)
-    (step,) = _steps(op, a.shape, a.dtype, (n,), (axis,), norm)
+    (step,) = _steps(op, a.shape, dtype, (n,), (axis,), norm)
     return step.apply(a, stream)
 
 

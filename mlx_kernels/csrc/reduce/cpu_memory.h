@@ -209,7 +209,9 @@ void write_values(const T* from, int count, Element element, void* out, int64_t 
       for (int i = 0; stride != 1 && i < count; i++) to[i * stride] = from[i];
     } else if constexpr (std::is_same_v<T, float>) {
       if (stride == 1) return convert_run(from, count, to);
-      for (int i = 0; i < count; i++) store_part(to + i * stride, splat(from[i]), 1);
+      Stored rounded[buffer_values];
+      convert_run(from, count, rounded);
+      for (int i = 0; i < count; i++) to[i * stride] = rounded[i];
     }
   });
 }
