@@ -9,8 +9,7 @@ namespace mk::MK_ISA {
 constexpr int width = lanes<float>;
 
 // Lanes past `count` repeat the last line.
-struct Lines {
-  int count;
+struct alignas(vector_bytes) Lines {
   int64_t offsets[width];  // of sample 0
   int positions[width];    // of element 0
   int shifts[width];       // from a position to its sample
@@ -21,9 +20,19 @@ struct Lines {
   int least_position, most_position, least_sample, most_sample;
   bool adjacent;  // the lines' elements are neighbours in memory
 
+  int count;
+
   // Whether each line's position is one past the last one's. Positions rise evenly in any case.
   bool ascending() const { return most_position - least_position == count - 1; }
   bool level() const { return most_position == least_position; }
+
+  // The same lines, that many elements and samples on.
+  void follow(const Lines& last, int64_t elements, int samples, int64_t stride) {
+    *this = last;
+    for (int l = 0; l < width; l++)
+      offsets[l] += elements, shifts[l] += samples, starts[l] += elements + samples * stride;
+    least_sample += samples, most_sample += samples;
+  }
 
   void summarize(int64_t stride) {
     least_position = positions[0], most_position = positions[width - 1];
@@ -67,8 +76,16 @@ inline Ahead ahead_of(const Port& port, const Lines& lines, int count, const voi
   int64_t size = info(port.end.element).bytes, stride = port.end.samples.stride;
   const char* start = static_cast<const char*>(data) + lines.starts[0] * size;
   int slack = uintptr_t(start) % 64;
+  int all = count;
   if (port.period > 0 || port.limited)
     count = least(count, int((port.limit - lines.least_position) / port.step + 1));
+  if (port.period > 0 && lines.adjacent && lines.ascending() && stride == 1 && all > count) {
+    // The other positions are mirror images, which lie between these.
+    Ahead both = {start, port.step * size, all, lines.count * size + 63};
+    both.second_runs = all - count;
+    both.second = start + (port.step - lines.most_position - lines.least_position) * size;
+    return both;
+  }
   if (!goes_by_rows(port, lines))
     return {start, port.step * stride * size, lines.adjacent ? count : 0,
             lines.count * size + slack};

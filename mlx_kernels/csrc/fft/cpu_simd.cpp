@@ -13,6 +13,7 @@ constexpr int per_tile = tile_lines / width;
 // A vector's worth of a tile.
 struct Slice {
   Lines in, out, filter;
+  int64_t room;  // how many more of a lone pass's transforms follow these evenly
 };
 
 class PassWorker {
@@ -35,12 +36,26 @@ class PassWorker {
     for (int64_t index = first; index < end; index++) {
       Slice &slice = slices[(index - first) % 2], &next = slices[(index - first + 1) % 2];
       next.in.count = 0;
-      if (index + 1 < end) locate(index + 1, next);
+      if (index + 1 < end) slice.room >= width ? follow(slice, next) : locate(index + 1, next);
       if (slice.in.count > 0) transform(slice, prefetches(slice, next));
     }
   }
 
  private:
+  // Short transforms would spend a third of their time in `locate`.
+  void follow(const Slice& last, Slice& slice) const {
+    const Dim& row = pass_.dims[0];
+    auto move = [&](const End& end, const Lines& from, Lines& to, int64_t stride) {
+      to.follow(from, width * (end.dense ? end.samples.count : stride),
+                width * row.frame_step * end.samples.hop, end.samples.stride);
+    };
+    move(pass_.in.end, last.in, slice.in, row.in_stride);
+    move(pass_.out.end, last.out, slice.out, row.out_stride);
+    if (core_.algorithm == convolution)
+      slice.filter.follow(last.filter, width * row.filter_stride, 0, 1);
+    slice.room = last.room - width;
+  }
+
   void locate(int64_t index, Slice& slice) const {
     int64_t tile = index / per_tile;
     int skipped = index % per_tile * width, inner = 0, outer = 0;
@@ -54,11 +69,14 @@ class PassWorker {
     int count =
         least<int64_t>(width, over_batch ? run.end - run.first - skipped : pass_.inner - inner);
     slice.in.count = slice.out.count = slice.filter.count = count;
+    slice.room = 0;
     if (count <= 0) return;
 
     // Lines follow each other evenly, until they pass the end of the innermost batch dimension.
     const Dim& row = pass_.dims[0];
     int64_t first = run.first + (over_batch ? skipped : 0), column = first % row.extent;
+    if (pass_.alone && count == width)
+      slice.room = least(row.extent - column, run_.row - (first - run_.first) % run_.row) - width;
     int64_t frames[width], steps[width], in[width], out[width], filter[width];
     for (int l = 0; l < width; l++) {
       steps[l] = over_batch ? least(l, count - 1) : 0;
@@ -112,6 +130,10 @@ class PassWorker {
     if (next.in.count > 0) ahead.in = ahead_of(pass_.in, next.in, in_count_, in_);
     if (pass_.bank.bins == 0 && in_ != out_)
       ahead.out = ahead_of(pass_.out, slice.out, out_count_, out_);
+    // A short tile is done before memory answers, so it asks for one some way on.
+    for (Ahead* run : {&ahead.in, &ahead.out}) {
+      if (run->runs == 1 && run->lines < 256 && slice.room > 0) run->at += 64 * (256 - run->lines);
+    }
     int64_t lines = -least(-int64_t(ahead.in.runs) * ahead.in.lines,
                            -int64_t(ahead.out.runs) * ahead.out.lines);
     ahead.rate = ceil_div(256 * lines, core_.size * core_.stage_count *
@@ -122,7 +144,12 @@ class PassWorker {
   }
 
   void transform(const Slice& slice, Prefetches ahead) {
+    // One butterfly cannot spread a tile's requests, which would then wait for each other.
+    int early = core_.stage_count == 1 ? ahead.in.lines / 3 : 0;
+    ahead.in.fetch(early);
     read(slice);
+    ahead.in.fetch(early);
+    ahead.rate /= early ? 3 : 1;
     const float* common = nullptr;
     Points* filters = buffers_ + core_.slots;
     if (core_.algorithm == convolution) {
@@ -136,7 +163,9 @@ class PassWorker {
                    rows_);
     }
     run_core(core_, buffers_, common, filters, ahead);
+    ahead.out.fetch(early);
     write(slice, buffers_);
+    ahead.out.fetch(early + 2);
   }
 
   void read(const Slice& slice) {

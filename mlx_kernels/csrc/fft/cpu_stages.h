@@ -11,6 +11,9 @@ struct Ahead {
   const char* at = nullptr;
   int64_t stride = 0;
   int runs = 0, lines = 0, left = lines;
+  // With this many runs left, they start again from there.
+  int second_runs = 0;
+  const char* second = nullptr;
 
   Ahead() = default;
   Ahead(const void* start, int64_t stride, int runs, int64_t bytes)
@@ -23,7 +26,9 @@ struct Ahead {
     for (; count > 0 && runs > 0; count--) {
       __builtin_prefetch(at, 0, 2);
       at += 64;
-      if (--left == 0) at += stride - 64 * lines, left = lines, runs--;
+      if (--left > 0) continue;
+      at = --runs == second_runs ? second : at + stride - 64 * lines;
+      left = lines;
     }
   }
 };

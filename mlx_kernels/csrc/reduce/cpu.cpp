@@ -96,6 +96,8 @@ void run_on_cpu(const Settings& settings, const Views& views, const void* const*
   r.share =
       std::max<int64_t>({(1 << 16) / r.tile_outputs, r.walk == Walk::gathered ? medium_row : 1024,
                          round_up(ceil_div(p.length, std::max<int64_t>(256 / tiles, 1)), 1024)});
+  // A softmax that takes its rows whole finds them in the cache for its second walk.
+  if (r.softmax && r.walk == Walk::along && tiles >= 16 && p.length <= 1 << 18) r.share = 1 << 18;
   r.splits = std::max<int64_t>(ceil_div(p.length, r.share), 1);
 
   const CpuKernel& kernel = selected_reduce_kernel();
