@@ -88,3 +88,14 @@ def test_readme_example_runs():
         "-c", f"{code}\nmx.eval([v for v in globals().values() if type(v) is mx.array])"
     )
     assert result.returncode == 0, result.stderr
+
+
+def test_sweep_times_each_call_beside_stock_mlx(tmp_path):
+    figures, plot = tmp_path / "figures.json", tmp_path / "plot.svg"
+    result = python(
+        "-m", "mlx_kernels.bench.sweep", "--count", 2, "--json", figures, "--plot", plot
+    )
+    assert result.returncode == 0, result.stderr
+    calls = json.loads(figures.read_text())["results"]
+    assert [call["correct"] and "stock MLX" in call["microseconds"] for call in calls] == [True] * 2
+    assert "<svg" in plot.read_text()

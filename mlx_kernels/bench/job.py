@@ -28,6 +28,8 @@ class Job:
     floor_bytes: int = 0
     # How many times the dtype's usual error is right.
     slack: float = 1
+    # Other builds of our CPU kernels to time, such as "avx2".
+    variants: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

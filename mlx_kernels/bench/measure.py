@@ -12,7 +12,7 @@ import numpy as np
 
 from mlx_kernels._arguments import on_gpu
 from mlx_kernels.bench.job import FLOOR, OURS, Inputs, Job, Op, Result
-from mlx_kernels.cpu import thread_count
+from mlx_kernels.cpu import set_simd, simd, thread_count
 from mlx_kernels.reference import TOLERANCE
 
 # Starting an evaluation costs tens of microseconds, so each has many calls.
@@ -43,6 +43,7 @@ def measure(job: Job, rounds: int) -> Result:
     sets = [inputs] + [job.make_inputs() for _ in range(min(copies, MAX_INPUT_SETS) - 1 + on_gpu())]
     mx.eval(sets)
     runners = {name: _queued(op, sets) for name, op in {OURS: job.ours, **job.rivals}.items()}
+    runners |= {f"{OURS}, {name}": _with_simd(name, runners[OURS]) for name in job.variants}
     for name, peer in job.peers.items():
         runners[name] = _direct([peer(*arrays) for arrays in sets])
     if job.floor_bytes:
@@ -107,6 +108,16 @@ def _queued(op: Op, sets: Sequence[Inputs]) -> Runner:
     def run(calls: int) -> None:
         for count in [1] * calls if one_by_one else [calls]:
             mx.eval([op(*next(turns)) for _ in range(count)])
+
+    return run
+
+
+def _with_simd(variant: str, runner: Runner) -> Runner:
+    def run(calls: int) -> None:
+        before = simd()
+        set_simd(variant)
+        runner(calls)
+        set_simd(before)
 
     return run
 

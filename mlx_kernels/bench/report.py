@@ -1,11 +1,10 @@
-"""Results as text and as a plot."""
+"""Results as text."""
 
 import importlib.metadata
 import itertools
 import platform
 import statistics
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import mlx.core as mx
 
@@ -70,24 +69,3 @@ def _ratio(name: str, speedup: float) -> str:
 def _cell(result: Result, name: str) -> str:
     speedup = result.speedup(name)
     return f"{_time(result.microseconds[name])} ({_ratio(name, speedup)})" if speedup else "-"
-
-
-def plot(results: Sequence[Result], path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    groups = by_group(results)
-    heights = [len(rows) + 3 for _, rows in groups]
-    figure = Figure(figsize=(8, 0.22 * sum(heights) + 1), layout="constrained")
-    figure.suptitle("{device}, {back end}: µs per call, less is better".format_map(machine()))
-    panels = figure.subplots(len(groups), squeeze=False, height_ratios=heights)[:, 0]
-    colours = {name: f"C{i}" for i, name in enumerate([OURS, *others(results)])} | {FLOOR: "black"}
-    for panel, (title, rows) in zip(panels, groups, strict=True):
-        for name in [OURS, *others(rows)]:
-            times = [row.microseconds.get(name, float("nan")) for row in rows]
-            marker = "|" if name == FLOOR else "o"
-            panel.plot(times, range(len(rows)), marker, color=colours[name], label=name)
-        panel.set_yticks(range(len(rows)), [row.name for row in rows], fontsize=8)
-        panel.set(title=title, xscale="log", ylim=(len(rows), -1))
-        panel.grid(alpha=0.3, which="both")
-        panel.legend(fontsize=8, loc="center left", bbox_to_anchor=(1, 0.5))
-    figure.savefig(path, dpi=110)

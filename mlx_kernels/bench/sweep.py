@@ -12,7 +12,7 @@ import numpy as np
 
 import mlx_kernels as mk
 from mlx_kernels._arguments import on_gpu
-from mlx_kernels.bench import report, suite
+from mlx_kernels.bench import command, plots, suite
 from mlx_kernels.bench.job import STOCK, Inputs, Job, Op, dtype_name, with_gradients
 from mlx_kernels.bench.random_calls import FAMILIES, Call
 
@@ -53,9 +53,9 @@ def draw(rng: np.random.Generator) -> Job:
     traffic = math.prod(shape) * call.dtype.size * call.traffic * (2 if interface == "grad" else 1)
     sizes = " x ".join(map(str, call.shape))
     name = f"{call.name}, {dtype_name(call.dtype)} {sizes}, {view}, {interface}"
-    return Job(
-        "Sweep", name, make_inputs, ours, error, {STOCK: stock}, {}, max(int(traffic), 64), 4
-    )
+    variants = () if on_gpu() else tuple(mk.simd_variants()[1:2])
+    floor = max(int(traffic), 64)
+    return Job("Sweep", name, make_inputs, ours, error, {STOCK: stock}, {}, floor, 4, variants)
 
 
 def _through(interface: str, call: Call) -> tuple[Op, Op]:
@@ -75,15 +75,13 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m mlx_kernels.bench.sweep", description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--count", type=int, default=100, help="calls to draw (default 100)")
-    options = parser.parse_args()
+    options = command.parse(parser)
     if options.seed < 0 or options.count < 1:
         parser.error("--seed must be at least 0, and --count at least 1")
     jobs = [draw(np.random.default_rng([options.seed, number])) for number in range(options.count)]
     results = suite.run(jobs, rounds=3)
     results.sort(key=lambda result: (result.correct, result.speedup(STOCK)))
-    print(", ".join(f"{key} {value}" for key, value in report.machine().items()), end="\n\n")
-    print(report.tables(results))
-    return 0 if all(result.correct for result in results) else 1
+    return command.finish(results, options, plots.speedups)
 
 
 if __name__ == "__main__":

@@ -28,13 +28,27 @@ def assert_close(got, expected, slack):
     assert error <= slack * TOLERANCE.get(got.dtype, 0) * size, f"error {error:.1e} in {size:.1e}"
 
 
+def check_adjoints(f):
+    """The jvp and the vjp are transposes of each other, also at a kink."""
+    direction, cotangent = f.direction(), f.cotangent()
+    forward = [(cotangent, mx.jvp(f.op, f.primals, direction)[1][0])]
+    backward = zip(mx.vjp(f.op, f.primals, [cotangent])[1], direction, strict=True)
+    forth, back = (
+        np.concatenate([(to_numpy(a).conj() * to_numpy(b)).real.ravel() for a, b in pairs])
+        for pairs in (forward, backward)
+    )
+    if np.isfinite(forth).all():
+        size = np.linalg.norm(forth) + np.linalg.norm(back) + 1
+        assert abs(forth.sum() - back.sum()) <= 100 * TOLERANCE[f.call.dtype] * size
+
+
 def check_random_case(seed):
     rng = np.random.default_rng([1, seed])
     # The reductions are many entries on one kernel.
     weights = np.array([4 if entry.thorough or "spec" in entry.name else 1 for entry in ENTRIES])
     entry = ENTRIES[rng.choice(len(ENTRIES), p=weights / weights.sum())]
     how = rng.choice(["plain", "compile", "vmap", "jvp", "vjp"])
-    differentiates = how in ("jvp", "vjp") and entry.differentiable and entry.name not in KINKED
+    differentiates = how in ("jvp", "vjp") and entry.differentiable
     dtypes = [d for d in entry.dtypes if mx.issubdtype(d, mx.inexact) and d != mx.float64]
     dtypes = [d for d in dtypes if d.size >= 4 or not differentiates]
     call = Call(entry, entry.random_case(rng), dtypes[rng.integers(len(dtypes))])
@@ -43,7 +57,9 @@ def check_random_case(seed):
 
     if differentiates:
         f = Differentiable(call)
-        if how == "jvp":
+        if entry.name in KINKED:
+            check_adjoints(f)
+        elif how == "jvp":
             direction = f.direction()
             assert_close(
                 mx.jvp(f.op, f.primals, direction)[1][0], f.derivative(direction), slack=20
