@@ -34,6 +34,15 @@ struct ScalarMath {
   static MK_INLINE T magnitude(T x) {
     return x < T(0) ? T(0) - x : x;
   }
+  template <typename T>
+  static MK_INLINE T larger_magnitude(T a, T b) {
+    return larger(a, b);
+  }
+  // The least int64 is its own negative, and still the largest in magnitude.
+  static MK_INLINE int64_t magnitude(int64_t x) { return x < 0 ? int64_t(0 - uint64_t(x)) : x; }
+  static MK_INLINE int64_t larger_magnitude(int64_t a, int64_t b) {
+    return uint64_t(b) > uint64_t(a) ? b : a;
+  }
 
 #if defined(__METAL_VERSION__)
   static MK_INLINE float exp(float x) { return precise::exp(x); }

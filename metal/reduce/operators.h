@@ -29,7 +29,7 @@ constexpr bool finds_index(int op) {
 template <int Op, typename V, typename I, typename Math, int Mode = no_softmax>
 struct Reducer {
   using S = State<V, I>;
-  MK_CONST bool takes_max = Op == op_max || Op == op_argmax || Op == op_absmax || Op == op_any;
+  MK_CONST bool takes_max = Op == op_max || Op == op_argmax || Op == op_any;
   MK_CONST bool takes_min = Op == op_min || Op == op_argmin || Op == op_all;
   MK_CONST bool spreads = Op == op_var || Op == op_std;
 
@@ -51,6 +51,7 @@ struct Reducer {
 
   // NaN wins, and stays.
   static MK_INLINE V combine(V a, V b) {
+    if constexpr (Op == op_absmax) return Math::larger_magnitude(a, b);
     if constexpr (takes_max) return Math::larger(a, b);
     if constexpr (takes_min) return Math::smaller(a, b);
     if constexpr (Op == op_logsumexp) return b > a ? b : a;

@@ -44,6 +44,13 @@ MISTAKES = {
     ),
     "goto": (kernel("goto end; end:;"), "goto"),
     "C++20": (kernel("struct S { int a; }; S s = {.a = 1};"), "C\\+\\+20"),
+    "deduced class arguments": (
+        kernel("S s = {1};", "template <class T> struct S { constexpr S(T) thread {} };"),
+        "C\\+\\+17",
+    ),
+    "auto template parameter": (kernel(before="template <auto N> void f() {}"), "C\\+\\+17"),
+    "converted popcount": (kernel("popcount(ulong(i));"), "deleted"),
+    "pointer as bits": (kernel("as_type<ulong>(out);"), "no pointers"),
     "standard library": (kernel(before="#include <cmath>"), "not found"),
     "keyword as a name": (kernel("int fragment = 0;"), "error"),
     "implicit bfloat": (kernel("bfloat x = out[i];"), "must be explicit"),

@@ -15,10 +15,14 @@ _LANGUAGE = shlex.split(
     "-x clcpp -cl-std=clc++2021 -cl-no-stdinc -nostdinc -cl-single-precision-constant "
     "-Xclang -cl-ext=-cl_khr_fp64,-__opencl_c_fp64 -fno-exceptions -fno-rtti "
     "-Werror=c++20-extensions -Werror=c99-designator -Werror=vla -Werror=return-type "
-    "-Werror=zero-length-array -Wno-duplicate-decl-specifier -Wno-parentheses"
+    "-Werror=pre-c++17-compat -Werror=zero-length-array -Wno-duplicate-decl-specifier -Wno-parentheses"
     " -Wno-bitwise-conditional-parentheses -fno-color-diagnostics -fno-spell-checking"
 )
 
+# Metal 3.1 is C++14. MLX's own kernels rely on this one extension too.
+_IF_CONSTEXPR = r"""_Pragma("clang diagnostic push")
+_Pragma("clang diagnostic ignored \"-Wpre-c++17-compat\"")
+if constexpr _Pragma("clang diagnostic pop")""".replace("\n", " ")
 _VARIABLE = re.compile(r"(?<=[;{}])(\s*)__msl_threadgroup\s+([\w:<>, ]+?)\s+(\w+)\s*(\[[^;]*\])?;")
 _ATTRIBUTES = re.compile(r"\[\[(.*?)\]\](?!\])", re.DOTALL)
 
@@ -34,7 +38,7 @@ def translate(source: str, include: Sequence[Path] = ()) -> str:
     text = _ATTRIBUTES.sub(_annotations, text)
     ids = itertools.count()
     text = _VARIABLE.sub(lambda match: _shared_variable(match, next(ids)), text)
-    return text.replace("__msl_threadgroup", "__local")
+    return text.replace("__msl_threadgroup", "__local").replace("if constexpr", _IF_CONSTEXPR)
 
 
 def _annotations(match: re.Match[str]) -> str:

@@ -204,6 +204,15 @@ def test_integers_are_exact_and_only_sums_wrap(backend):
     ]
 
 
+@pytest.mark.parametrize("dtype", [mx.int8, mx.int32, mx.int64], ids=str)
+def test_absmax_of_the_least_integer(backend, dtype):
+    least = mx.iinfo(dtype).min
+    x = mx.array([5, least, 7], dtype)
+    assert mk.absmax(x).item() == least
+    if dtype != mx.int64:
+        assert mk.absmax(x, dtype=mx.int64).item() == -least
+
+
 def test_dtype_is_the_results(backend):
     x = mx.full((3, 1000), 100, mx.float16)
     assert mk.sum(x, 1, dtype=mx.float32).tolist() == [100_000] * 3

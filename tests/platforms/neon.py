@@ -62,7 +62,14 @@ def main() -> int:
     python = ["qemu-aarch64", "-L", system, system / f"usr/bin/python{PYTHON}", "-P"]
     tests = ["tests/harness", "tests/ops", "--backend=neon", "--import-mode=append", *sys.argv[1:]]
     path = os.pathsep.join(map(str, [package.parent, site]))
-    environment = os.environ | {"PYTHONPATH": path}
+    # mx.compile runs g++, and keeps what it builds under TMPDIR.
+    tools = folder / "tools"
+    if not tools.exists():
+        tools.mkdir()
+        (tools / "g++").write_text('#!/bin/sh\nexec aarch64-linux-gnu-g++ "$@"\n')
+        (tools / "g++").chmod(0o755)
+    search = f"{tools}{os.pathsep}{os.environ['PATH']}"
+    environment = os.environ | {"PYTHONPATH": path, "PATH": search, "TMPDIR": str(tools)}
     return subprocess.run([*python, "-m", "pytest", *tests], cwd=ROOT, env=environment).returncode
 
 

@@ -94,6 +94,8 @@ Tiling choose_tiling(const Settings& settings, const Problem& p, const GpuLimits
 
 Config configure(const Settings& s, const Problem& p, const Tiling& t) {
   bool floating = is_floating(p.in), wide = info(p.in).bytes == 8;
+  // The least int32 has no magnitude in 32 signed bits.
+  wide |= p.in == Element::i32 && s.wants(op_absmax);
   // Integer sums wrap, which only unsigned types may.
   Element sum_work = floating || is_floating(s.sum_out) ? Element::f32
                      : info(s.sum_out).bytes == 8       ? Element::u64

@@ -81,7 +81,8 @@ struct Launch {
   std::string params_type;
   std::vector<uint32_t> params;
 
-  // Metal's buffers may not alias, so one that the function takes twice gets one slot.
+  // Metal's buffers may not alias, so one that the function takes twice gets one slot. Two inputs
+  // that share memory still take two, but are only read.
   void bind(const std::vector<Binding>& bindings) {
     for (const Binding& binding : bindings) {
       auto slot = std::find_if(buffers.begin(), buffers.end(), [&](const Binding& other) {

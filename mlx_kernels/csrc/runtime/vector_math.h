@@ -59,6 +59,14 @@ struct VectorMath {
     return Vec<float>(Vec<uint32_t>(x) & 0x7fffffff);
   }
 
+  template <typename V>
+  static MK_INLINE V larger_magnitude(V a, V b) {
+    return larger(a, b);
+  }
+  static MK_INLINE Vec<int64_t> larger_magnitude(Vec<int64_t> a, Vec<int64_t> b) {
+    return Vec<uint64_t>(b) > Vec<uint64_t>(a) ? b : a;
+  }
+
   template <typename V, typename Function>
   static MK_INLINE V each(V x, Function function) {
     for (size_t i = 0; i < sizeof(V) / sizeof(x[0]); i++) x[i] = function(x[i]);
