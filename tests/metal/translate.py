@@ -15,8 +15,9 @@ _LANGUAGE = shlex.split(
     "-x clcpp -cl-std=clc++2021 -cl-no-stdinc -nostdinc -cl-single-precision-constant "
     "-Xclang -cl-ext=-cl_khr_fp64,-__opencl_c_fp64 -fno-exceptions -fno-rtti "
     "-Werror=c++20-extensions -Werror=c99-designator -Werror=vla -Werror=return-type "
-    "-Werror=pre-c++17-compat -Werror=zero-length-array -Wno-duplicate-decl-specifier -Wno-parentheses"
-    " -Wno-bitwise-conditional-parentheses -fno-color-diagnostics -fno-spell-checking"
+    "-Werror=pre-c++17-compat -Werror=zero-length-array -Wno-duplicate-decl-specifier "
+    "-Wno-parentheses -Wno-bitwise-conditional-parentheses -fno-color-diagnostics "
+    "-fno-spell-checking"
 )
 
 # Metal 3.1 is C++14. MLX's own kernels rely on this one extension too.
