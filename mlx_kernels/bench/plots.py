@@ -44,6 +44,6 @@ def speedups(results: Sequence[Result], machine: dict[str, str], path: Path) -> 
     panel.set(xlabel="µs in stock MLX", ylabel="times faster than stock MLX")
     panel.set_title("{device}, {back end}".format_map(machine), fontsize=10)
     panel.yaxis.set_major_formatter("{x:g}")
-    panel.legend(fontsize=8, loc="upper left")
+    panel.legend(fontsize=8, loc="lower right")
     panel.grid(alpha=0.3)
     figure.savefig(path, dpi=100)
