@@ -21,6 +21,9 @@ def pytest_addoption(parser):
 def pytest_generate_tests(metafunc):
     if "backend" in metafunc.fixturenames:
         names = metafunc.config.getoption("backend") or backends.available()
+        # Graph rules do not depend on a pipeline's limits.
+        if metafunc.module.__name__.endswith("test_transforms"):
+            names = [name for name in names if name != "simulator-256"]
         metafunc.parametrize("backend", names, indirect=True)
     if "seeds" in metafunc.fixturenames:
         cases = range(metafunc.config.getoption("cases"))

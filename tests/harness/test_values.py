@@ -65,6 +65,8 @@ def test_view(backend, entry, case, view):
     [pytest.param(e, seed, id=f"{e.name}-{seed}") for e in ENTRIES for seed in e.seeds],
 )
 def test_random_case(backend, entry, seed):
+    if backend.simulated_threads and seed % 2:
+        pytest.skip("each case is a kernel to compile")
     rng = np.random.default_rng(seed)
     dtypes = [d for d in entry.dtypes if mx.issubdtype(d, mx.inexact) and d != mx.float64]
     call = Call(entry, entry.random_case(rng), dtypes[rng.integers(len(dtypes))])

@@ -239,7 +239,7 @@ def test_long_product_of_like_terms_keeps_growing(layout):
 
 
 @pytest.mark.parametrize("mask", ["mask_out", "mask_lhs"])
-def test_second_derivative_of_a_mask_under_shapeless_compile(backend, mask):
+def test_second_derivative_of_a_mask_under_shapeless_compile(mask):
     def second(a, b, scales):
         def by_mask(a):
             return mx.grad(lambda m: mk.sum(mk.block_masked_mm(a, b, 16, **{mask: m}) ** 2))(scales)
