@@ -5,6 +5,7 @@ import json
 import re
 import subprocess
 import sys
+import tarfile
 
 import mlx.core as mx
 import pytest
@@ -40,6 +41,22 @@ def test_import_error_says_what_to_install(setup, advice):
 def test_every_pin_of_mlx_is_the_same():
     text = (ROOT / "pyproject.toml").read_text()
     assert text.count('"mlx==') + text.count('"mlx[') == text.count(f"=={MLX_VERSION}")
+
+
+@pytest.mark.skipif(not (ROOT / "mlx_kernels").exists(), reason="needs the source")
+def test_sdist_has_all_that_the_build_reads(tmp_path):
+    result = python("-m", "build", "--sdist", "-n", "-x", "-o", tmp_path, ROOT)
+    assert result.returncode == 0, result.stderr
+    with tarfile.open(next(tmp_path.glob("*.tar.gz"))) as archive:
+        packed = {ROOT / name.partition("/")[2] for name in archive.getnames()}
+    patterns = [
+        "CMakeLists.txt",
+        "setup.py",
+        "metal/**/*",
+        "mlx_kernels/csrc/**/*",
+        "mlx_kernels/**/*.py",
+    ]
+    assert not {path for pattern in patterns for path in ROOT.glob(pattern)} - packed
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ jobs:
         with:
           python-version: "3.12"
       - run: bash .ci/run
+      - run: .venv/bin/python -m tests.platforms.install sdist
 
   wheels:
     strategy:
