@@ -101,7 +101,8 @@ struct Round {
     return item / Stride * (Stride * Radix) + item % Stride;
   }
 
-  // The matrix kernel keeps the tile as `order` lines, C::pitch apart. Others keep it in order.
+  // The matrix kernel keeps the tile as `order` lines, C::pitch apart, with the even ones first if
+  // it takes them in halves. Others keep it in order.
   static MK_INLINE uint slot(uint vector) {
     if constexpr (C::pitch == 0) {
       return vector * C::part;
@@ -109,7 +110,9 @@ struct Round {
       constexpr uint run = C::length / C::order * C::columns / C::width;
       uint line = vector / run;
       uint row = C::rows == 1 ? 0 : line / C::order;
-      return (line - row * C::order) * C::pitch + (row * run + vector % run) * C::part;
+      line -= row * C::order;
+      return (line % C::halves * (C::order / C::halves) + line / C::halves) * C::pitch +
+             (row * run + vector % run) * C::part;
     }
   }
 };

@@ -34,9 +34,10 @@ struct SignProduct {
     }
   }
 
-  // Adds one step. Rows of B from `rows` on count as zero and are not read.
-  MK_INLINE void add(const thread uint* words, const threadgroup float* b, int pitch,
-                     int rows) thread {
+  // Adds one step to the row tiles that have their bit in `tiles`. Rows of B from `rows` on count
+  // as zero and are not read.
+  MK_INLINE void add(const thread uint* words, const threadgroup float* b, int pitch, int rows,
+                     uint tiles) thread {
     MK_UNROLL
     for (int right = 0; right < 2; right++) {
       simdgroup_float8x8 values[ColumnTiles];
@@ -49,6 +50,7 @@ struct SignProduct {
       }
       MK_UNROLL
       for (int i = 0; i < 2 * RowTiles; i++) {
+        if ((tiles >> i / 2 & 1) == 0) continue;
         uint bits = words[i / 8] << (i / 2 % 4 * 4 + i % 2 + 2 * right);
         simdgroup_float8x8 signs = from_pair(unit(bits << 16), unit(bits));
         MK_UNROLL
@@ -56,6 +58,19 @@ struct SignProduct {
           simdgroup_multiply_accumulate(sums[i][j], signs, values[j], sums[i][j]);
         }
       }
+    }
+  }
+
+  // These sums become their sum with the other's, and those the difference.
+  MK_INLINE void butterfly(thread SignProduct& other) thread {
+    MK_UNROLL
+    for (int i = 0; i < 2 * RowTiles * ColumnTiles; i++) {
+      thread simdgroup_float8x8& a = sums[i / ColumnTiles][i % ColumnTiles];
+      thread simdgroup_float8x8& b = other.sums[i / ColumnTiles][i % ColumnTiles];
+      float x[2] = {a.thread_elements()[0], a.thread_elements()[1]};
+      float y[2] = {b.thread_elements()[0], b.thread_elements()[1]};
+      a = from_pair(x[0] + y[0], x[1] + y[1]);
+      b = from_pair(x[0] - y[0], x[1] - y[1]);
     }
   }
 
@@ -94,8 +109,9 @@ struct SignProduct {
       sums[i / 4 / ColumnTiles][i / 4 % ColumnTiles][i % 4] = 0.0f;
   }
 
-  // Adds one step. Rows of B from `rows` on count as zero and are not read.
-  MK_INLINE void add(const uint* words, const float* b, int pitch, int rows) {
+  // Adds one step to the row tiles that have their bit in `tiles`. Rows of B from `rows` on count
+  // as zero and are not read.
+  MK_INLINE void add(const uint* words, const float* b, int pitch, int rows, uint tiles) {
     uint terms[ColumnTiles][2][Terms];
     MK_UNROLL
     for (int right = 0; right < 2; right++) {
@@ -110,6 +126,7 @@ struct SignProduct {
     }
     MK_UNROLL
     for (int i = 0; i < RowTiles; i++) {
+      if ((tiles >> i & 1) == 0) continue;
       uint signs[4];
       MK_UNROLL
       for (int q = 0; q < 4; q++) signs[q] = units(words[i / 4] << (i % 4 * 4 + q));
@@ -127,6 +144,17 @@ struct SignProduct {
           for (int e = 0; e < 4; e++) sums[i][j][e] += step[e];
         }
       }
+    }
+  }
+
+  MK_INLINE void butterfly(SignProduct& other) {
+    MK_UNROLL
+    for (int i = 0; i < RowTiles * ColumnTiles * 4; i++) {
+      float& a = sums[i / 4 / ColumnTiles][i / 4 % ColumnTiles][i % 4];
+      float& b = other.sums[i / 4 / ColumnTiles][i / 4 % ColumnTiles][i % 4];
+      float sum = a + b;
+      b = a - b;
+      a = sum;
     }
   }
 

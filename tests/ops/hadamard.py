@@ -84,6 +84,7 @@ ENTRY = Entry(
         case("order-52-fills-the-gpu", (1, 53248), dtypes=F32),
         case("order-180", (3, 2880), signs=True, dtypes=BF16),
         case("order-344", (1, 11008), inverse=True),
+        case("order-388-in-halves", (3, 1552), signs=True, inverse=True, dtypes=F32),
         case("order-924", (1, 29568), dtypes=BF16),
         case("order-1020-alone", (3, 1020), dtypes=F32),
         case("blocks", (5, 4, 96), signs=True, block_size=32),

@@ -68,7 +68,7 @@ def test_half_precision_sums_may_pass_its_largest_value(backend, n):
     assert_close(y, reference.hadamard_transform(np.full(n, 1000.0)))
 
 
-@pytest.mark.parametrize("n", [64, 576])
+@pytest.mark.parametrize("n", [64, 576, 388])
 @pytest.mark.parametrize("dtype", [mx.float32, mx.float16, mx.bfloat16], ids=str)
 def test_infinity_and_nan_stay_in_their_rows(backend, n, dtype):
     x = normal(3, n, dtype=dtype)

@@ -18,18 +18,26 @@ bool is_packed(const Pass& pass, int width, Element element, int misalignment, i
          std::all_of(strides.begin() + 1, strides.end(), [&](int64_t s) { return s % width == 0; });
 }
 
-// H_m in the form that metal/portable/sign_product.h describes, one row group after another.
+// H_m in the form that metal/portable/sign_product.h describes, one row group after another. The
+// steps are those of ChunkProduct.
 std::vector<uint32_t> sign_bits(const Factor& factor, bool transposed, const Tiling& t) {
-  int steps = ceil_div(factor.order(), 16), step_words = ceil_div(t.row_tiles, 4) * 32;
-  std::vector<uint32_t> words(t.row_groups * steps * step_words);
-  for (int row = 0; row < factor.order(); row++) {
+  int order = factor.order() / t.halves, steps = ceil_div(order, 16);
+  int all_steps = steps + (t.halves - 1) * 4, step_words = ceil_div(t.row_tiles, 4) * 32;
+  std::vector<uint32_t> words(t.row_groups * all_steps * step_words);
+  auto set = [&](int step, int row, int column, int to_half, int from_half) {
     int group = row / 16 / t.row_tiles, tile = row / 16 % t.row_tiles;
-    for (int column = 0; column < factor.order(); column++) {
-      int word =
-          (group * steps + column / 16) * step_words + tile / 4 * 32 + row % 8 * 4 + column % 8 / 2;
-      int shift = tile % 4 * 4 + row % 16 / 8 + column % 16 / 8 * 2;
-      words[word] |= uint32_t(factor.negative(row, column, transposed))
-                     << (column % 2 * 16 + 15 - shift);
+    int word =
+        (group * all_steps + step) * step_words + tile / 4 * 32 + row % 8 * 4 + column % 8 / 2;
+    int shift = tile % 4 * 4 + row % 16 / 8 + column % 16 / 8 * 2;
+    bool negative =
+        factor.negative(row * t.halves + to_half, column * t.halves + from_half, transposed);
+    words[word] |= uint32_t(negative) << (column % 2 * 16 + 15 - shift);
+  };
+  for (int row = 0; row < order; row++) {
+    for (int column = 0; column < order; column++) {
+      set(column / 16, row, column, 0, 0);
+      for (int i = 0; t.halves == 2 && row / 16 == column / 16 && i < 4; i++)
+        set(steps + i, row, column, i % 2, i / 2);
     }
   }
   return words;
@@ -65,6 +73,7 @@ Config configure(const Pass& pass, const Tiling& t) {
       .number("pitch", t.pitch);
   if (t.pitch > 0) {
     config.number("terms", t.terms)
+        .number("halves", t.halves)
         .number("ahead", t.terms == 3 ? 1 : 2)
         .number("row_groups", t.row_groups)
         .number("row_tiles", t.row_tiles)

@@ -43,6 +43,7 @@ Pass whole_transform(const Settings& settings, const Views& inputs) {
 
   Pass pass{};
   pass.order = settings.factor->order();
+  pass.paired = settings.factor->is_paired();
   pass.length = settings.length;
   pass.in = parts == 2 ? Element::f32 : x.element;
   pass.out = result_element(pass.in);
@@ -107,7 +108,13 @@ Pass high_part(Pass pass, int64_t low) {
 }  // namespace
 
 Factor::Factor(int order, const int8_t* entries)
-    : order_(order), entries_(entries, entries + order * order) {
+    : order_(order), paired_(order > 1), entries_(entries, entries + order * order) {
+  for (int row = 0; row < order; row++) {
+    for (int column = 0; column < order; column++) {
+      bool expected = negative(row & -2, column & -2, false) != bool(row & column & 1);
+      paired_ &= row / 2 == column / 2 || negative(row, column, false) == expected;
+    }
+  }
   for (bool transposed : {false, true}) {
     for (int row = 0; row < order; row++) {
       for (int group = 0; group < order / 4; group++) {

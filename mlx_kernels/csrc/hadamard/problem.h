@@ -19,11 +19,14 @@ class Factor {
   bool negative(int row, int column, bool transposed) const {
     return entries_[transposed ? column * order_ + row : row * order_ + column] < 0;
   }
+  // Whether each 2 x 2 block off the diagonal is +-[[1, 1], [1, -1]], as in Paley II.
+  bool is_paired() const { return paired_; }
   // For the CPU: [row][group] holds the signs of four columns, as cpu_kernel.h describes.
   const uint16_t* lookup(bool transposed) const { return lookups_[transposed].data(); }
 
  private:
   int order_;
+  bool paired_;
   std::vector<int8_t> entries_;
   std::vector<uint16_t> lookups_[2];
 };
@@ -49,7 +52,7 @@ struct Pass {
   int64_t sign_stride;
   Element in, sign, out;
   int in_misalignment, sign_misalignment;
-  bool signs_before, signs_after, transposed;
+  bool signs_before, signs_after, transposed, paired;
   double scale;
 
   int64_t run() const { return length / order; }

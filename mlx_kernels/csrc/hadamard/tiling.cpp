@@ -95,20 +95,22 @@ std::optional<Tiling> with_matrix(const Pass& pass, int columns, const GpuLimits
   t.pitch = pass.order * (line + 4) * 4 <= limits.threadgroup_bytes ? line + 4 : line;
   t.bytes = pass.order * t.pitch * 4;
 
-  int tiles = ceil_div(pass.order, 16);
+  t.terms = split_terms(pass);
+  // Smaller orders are bound by memory, and would only pay for the further steps.
+  t.halves = pass.paired && pass.order >= 256 ? 2 : 1;
+  int tiles = ceil_div(pass.order / t.halves, 16);
   int most_simdgroups = std::min(limits.max_threads, max_threads) / simd_lanes;
-  t.row_groups = std::min<int>(ceil_div(tiles, 4), most_simdgroups);
+  t.row_groups = std::min<int>(ceil_div(tiles, t.halves > t.terms ? 2 : 4), most_simdgroups);
   t.row_tiles = ceil_div(tiles, t.row_groups);
-  t.column_tiles = std::min<int>({4, line / 8, int(power_below(16 / t.row_tiles))});
-  int simdgroups = std::min(t.bytes > 200 << 10 ? 16 : 8, most_simdgroups);
+  t.column_tiles = std::min<int>({4, line / 8, int(power_below(16 / t.row_tiles / t.halves))});
+  int simdgroups = std::min(t.bytes > (t.halves == 2 ? 114 : 200) << 10 ? 16 : 8, most_simdgroups);
   int chunks = std::min<int>(line / 8 / t.column_tiles, power_below(simdgroups / t.row_groups));
   t.threads = t.row_groups * chunks * simd_lanes;
 
   int vectors = pass.order * line / t.width;
   t.load_count = batch_size(vectors, t.threads, is_half(pass.in) && !pass.signs_before ? 28 : 16);
   t.store_count = batch_size(vectors / t.second_radix, t.threads, 6 / t.second_radix);
-  t.terms = split_terms(pass);
-  t.registers = t.row_tiles > 3 ? 128 : t.terms == 1 ? 84 : 100;
+  t.registers = t.row_tiles * t.halves > 3 ? 128 : t.terms == 1 ? 84 : 100;
   t.prefetch = is_half(pass.in) || pass.order * line >= 10000;
   return t;
 }

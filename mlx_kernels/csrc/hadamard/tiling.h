@@ -19,7 +19,7 @@ struct Tiling {
 
   // For the matrix kernel alone. Without it, pitch is 0.
   int pitch;
-  int row_groups, row_tiles, column_tiles, terms;
+  int halves, row_groups, row_tiles, column_tiles, terms;
   int load_count, store_count;
 };
 
