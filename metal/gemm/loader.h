@@ -50,7 +50,7 @@ struct Loader {
         IsWide ? operands.row_stride(masked::role_b) : operands.column_stride(masked::role_a);
     if (packed && Shape::along_k) k_stride = 1;
     if (packed && !Shape::along_k) line_stride = 1;
-    if (chunks < C::threads && row >= chunks / per_row) return;
+    if (is_idle()) return;
     // What all of this thread's chunks share: a depth, or a line.
     const device T* from = IsWide ? operands.b : operands.a;
     from += Shape::along_k ? step.depth(column) * k_stride : lines[0] * line_stride;
@@ -61,10 +61,7 @@ struct Loader {
       bool present = depth < operands.k();
       if (IsWide && C::has_rhs_mask) present = present && operands.rhs_scale(depth, line) != 0.0f;
       const device T* source = from + (Shape::along_k ? line * line_stride : depth * k_stride);
-      threadgroup T* target =
-          to + (row_step % 8 == 0
-                    ? Shape::Layout::offset(row, column) + Shape::Layout::offset(i * row_step, 0)
-                    : Shape::Layout::offset(row + i * row_step, column));
+      threadgroup T* target = to + offset(i);
       if constexpr (packed) {
         copy_chunk(source, present, target);
       } else {
@@ -72,6 +69,15 @@ struct Loader {
         gather_chunk(source, Shape::along_k ? k_stride : line_stride, present ? size : 0, target);
       }
     }
+  }
+
+  MK_INLINE bool is_idle() const thread { return chunks < C::threads && row >= chunks / per_row; }
+
+  // Of this thread's chunk i.
+  MK_INLINE uint offset(int i) const thread {
+    return row_step % 8 == 0
+               ? Shape::Layout::offset(row, column) + Shape::Layout::offset(i * row_step, 0)
+               : Shape::Layout::offset(row + i * row_step, column);
   }
 
   static MK_INLINE uint extent(const thread Operands<C>& operands) {

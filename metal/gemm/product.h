@@ -32,6 +32,10 @@ struct Pipeline {
     if (steps[0].starts[0] >= operands.k()) return;
     for (uint stage = 0;; stage = stage + 1 == C::stages ? 0 : stage + 1) {
       wait_for_copies<(ahead > 0 ? ahead - 1 : 0)>();
+      MK_UNROLL
+      for (int i = 0; i < narrow.count && !narrow.is_idle(); i++)
+        product.prepare(memory + stage * stage_size + Wide::Layout::size + narrow.offset(i));
+      product.share();
       barrier();
       // Whichever of the two runs in the background starts first.
       constexpr bool multiply_first = ahead == 0 || (C::background && !C::scales_steps);

@@ -7,14 +7,16 @@ namespace mk {
 
 // A tile is cut into panels of 128 bytes along its contiguous side. Within each row of a panel
 // the 16-byte chunks are permuted, so that columns spread over all banks. Hopper reads this form.
-template <typename T, int Rows, int Columns>
+// Words is for a tile that is read a word at a time, two chunks from each of four rows at once.
+template <typename T, int Rows, int Columns, bool Words = false>
 struct Panels {
   MK_CONST uint chunk = 16 / sizeof(T);
   MK_CONST uint width = 8 * chunk;
   MK_CONST uint size = Rows * ceil_div(Columns, width) * width;
 
   static MK_INLINE uint offset(uint row, uint column) {
-    return (column / width * Rows + row) * width + ((column % width) ^ (row % 8 * chunk));
+    uint shift = Words ? (row + row / 4 % 2) % 4 * 2 : row % 8;
+    return (column / width * Rows + row) * width + ((column % width) ^ (shift * chunk));
   }
 };
 
@@ -24,7 +26,8 @@ struct OperandTile {
   MK_CONST int lines = Lines;
   MK_CONST int depth = 128 / sizeof(T);
   MK_CONST bool along_k = AlongK;
-  using Layout = Panels<T, AlongK ? Lines : depth, AlongK ? depth : Lines>;
+  using Layout =
+      Panels<T, AlongK ? Lines : depth, AlongK ? depth : Lines, !AlongK && sizeof(T) == 4>;
 
   static MK_INLINE uint offset(uint line, uint k) {
     return AlongK ? Layout::offset(line, k) : Layout::offset(k, line);
@@ -77,10 +80,6 @@ MK_INLINE void commit_copies() {
 template <int Pending>
 MK_INLINE void wait_for_copies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
-#if __CUDA_ARCH__ == 900
-  // Warpgroup products read threadgroup memory by another path than it was written.
-  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
-#endif
 }
 
 #endif

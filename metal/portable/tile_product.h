@@ -26,7 +26,12 @@ struct TileProduct {
     for (int i = 0; i < Strips * tiles * 4; i++) sums[i / 4 / tiles][i / 4 % tiles][i % 4] = 0.0f;
   }
 
+  // With C::background the narrow tile is multiplied where it lies. So the threads that copied
+  // it pass each chunk to `prepare`, and then call `share`.
 #if defined(__METAL_VERSION__)
+
+  static MK_INLINE void prepare(threadgroup T*) {}
+  static MK_INLINE void share() {}
 
   template <int Depth>
   MK_INLINE void add(const threadgroup T* wide, const threadgroup T* narrow, uint line,
@@ -62,9 +67,41 @@ struct TileProduct {
 
 #else
 
+  static MK_INLINE void prepare(T* chunk) {
+    if constexpr (C::background && C::tf32) {
+      Pack<T, 4> pack = read_pack<4>(chunk);
+      MK_UNROLL
+      for (int i = 0; i < 4; i++) pack.values[i] = unbiased(pack.values[i]);
+      write_pack(pack, chunk);
+    }
+  }
+
+  // Warpgroup products read threadgroup memory by another path than it was written.
+  static MK_INLINE void share() {
+    if constexpr (C::background) asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+  }
+
   template <int Depth>
   MK_INLINE void add(const T* wide, const T* narrow, uint line, uint first_k, uint lane) {
-    if constexpr (C::background) {
+    if constexpr (C::background && C::tf32) {
+#if __CUDA_ARCH__ == 900
+      constexpr int count = Depth / 8 * Strips;
+      uint64_t right = describe_tile<Narrow>(narrow, 0, first_k);
+      Fragment left[count];
+      MK_UNROLL
+      for (int i = 0; i < count; i++)
+        left[i] = fetch<Wide>(wide, line + i % Strips * 64, first_k + i / Strips * 8, lane);
+      MK_UNROLL
+      for (int i = 0; i < 4 * count; i++) asm volatile("" : "+r"(left[i / 4].high[i % 4]));
+      pin(sums);
+      asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+      MK_UNROLL
+      for (int i = 0; i < count; i++)
+        warpgroup_product(sums[i % Strips], left[i].high,
+                          right + Narrow::offset(0, i / Strips * 8) / 4);
+      asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+#endif
+    } else if constexpr (C::background) {
 #if __CUDA_ARCH__ == 900
       uint64_t left = describe_tile<Wide>(wide, line / 64 * 64, first_k);
       uint64_t right = describe_tile<Narrow>(narrow, 0, first_k);
@@ -108,6 +145,10 @@ struct TileProduct {
 #endif
   }
 
+  // Tensor cores drop the low bits. Adding their average worth first removes that bias in one
+  // instruction, and leaves values that are TF32 already as they are.
+  static MK_INLINE float unbiased(float x) { return x * (1.0f + 0x1.7p-12f); }
+
   // 16 lines by 32 bytes. Exact float32 is the sum of two TF32 parts; an infinity has only one.
   struct Fragment {
     uint high[4], finite_high[4], low[4];
@@ -136,11 +177,8 @@ struct TileProduct {
             tile[Tile::offset(line + q % 2 * 8 + lane / 4, k + q / 2 * 4 + lane % 4)]);
     }
     if constexpr (sizeof(T) == 4 && C::tf32) {
-      // Tensor cores drop the low bits. Adding their average worth first removes that bias
-      // in one instruction, and leaves values that are TF32 already as they are.
       MK_UNROLL
-      for (int q = 0; q < 4; q++)
-        r[q] = __float_as_uint(__uint_as_float(r[q]) * (1.0f + 0x1.7p-12f));
+      for (int q = 0; q < 4; q++) r[q] = __float_as_uint(unbiased(__uint_as_float(r[q])));
     } else if constexpr (sizeof(T) == 4) {
       MK_UNROLL
       for (int q = 0; q < 4; q++) {

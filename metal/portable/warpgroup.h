@@ -47,6 +47,19 @@ MK_INLINE uint64_t describe_tile(const T* tile, uint line, uint k) {
 MK_WARPGROUP_PRODUCTS(bfloat, "bf16")
 MK_WARPGROUP_PRODUCTS(half, "f16")
 
+// TF32, with 8 values along k. A comes from registers, and B must lie along k.
+#define MK_WARPGROUP_PRODUCT_TF32(N, operands)                                           \
+  MK_INLINE void warpgroup_product(float (&sums)[N / 8][4], const uint* a, uint64_t b) { \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n" #N                                  \
+                 "k8.f32.tf32.tf32"                                                      \
+                 " {" MK_REGISTERS_##N "}, " operands ", 1, 1, 1;"                       \
+                 : MK_SUMS_##N(0)                                                        \
+                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b));                  \
+  }
+MK_WARPGROUP_PRODUCT_TF32(32, "{%16, %17, %18, %19}, %20")
+MK_WARPGROUP_PRODUCT_TF32(64, "{%32, %33, %34, %35}, %36")
+MK_WARPGROUP_PRODUCT_TF32(128, "{%64, %65, %66, %67}, %68")
+
 // Keeps the compiler from moving uses of the sums across the instructions that wait for them.
 template <int Strips, int Tiles>
 MK_INLINE void pin(float (&sums)[Strips][Tiles][4]) {

@@ -16,6 +16,7 @@ from tests.harness.call import Call, assert_close
 from tests.harness.planning import APPLE, H100, planned
 from tests.ops.masked import GEMV_ENTRY, MM_ENTRY
 from tests.ops.test_hadamard import normal
+from tests.toolchain import ROOT
 
 
 def checkerboard(rows, columns):
@@ -135,16 +136,30 @@ def test_equals_stock_mlx():
 
 @pytest.mark.skipif(not mx.cuda.is_available(), reason="only CUDA has TF32")
 def test_float32_follows_mlx_enable_tf32():
-    code = """if True:
-        import mlx.core as mx, mlx_kernels as mk
-        from mlx_kernels.reference import relative_error, to_numpy
-        a = mx.random.normal((256, 256))
-        print(relative_error(to_numpy(mk.block_masked_mm(a, a.T)), to_numpy(a) @ to_numpy(a).T))
-    """
+    # MLX reads the variable once, so this takes a process of its own.
+    code = "from tests.ops.test_masked import tf32_errors; print(*tf32_errors())"
     environment = os.environ | {"MLX_ENABLE_TF32": "1"}
-    assert (
-        1e-5 < float(subprocess.check_output([sys.executable, "-c", code], env=environment)) < 5e-4
-    )
+    errors = subprocess.check_output([sys.executable, "-c", code], env=environment, cwd=ROOT)
+    assert errors and all(1e-5 < float(error) < 4e-4 for error in errors.split()), errors
+
+
+def tf32_errors():
+    for size, block, name, turned in [
+        (256, 64, "mask_lhs", False),
+        (301, 64, "mask_out", True),
+        (2052, 64, "mask_out", False),
+        (2052, 64, "mask_rhs", False),
+        (2052, 128, "mask_rhs", True),
+        (2052, 128, "mask_lhs", False),
+    ]:
+        a, b = normal(size, size), normal(size, size)
+        b = b.T if turned else b
+        mask = checkerboard(-(-size // block), -(-size // block))
+        result = mk.block_masked_mm(a, b, block, **{name: mask})
+        expected = reference.block_masked_mm(
+            to_numpy(a), to_numpy(b), block, **{name: to_numpy(mask)}
+        )
+        yield reference.relative_error(to_numpy(result), expected)
 
 
 @pytest.mark.parametrize("limits", [APPLE, H100], ids=["apple", "h100"])

@@ -43,6 +43,8 @@ bool scales_steps(const Problem& p) {
 // Measured on an H100. Small blocks are bound by the second-level cache, so their tiles are wide.
 Tiling hopper_tiling(const Problem& p, int narrow) {
   bool skips = p.has(role_lhs_mask) || p.has(role_out_mask);
+  if (p.element() == Element::f32)
+    return narrow == 128 ? Tiling{128, 256, 1, 226} : Tiling{64, 128, 2, 74};
   if (scales_steps(p))
     return narrow == 128 ? Tiling{128, 128, 2, 110} : Tiling{narrow, 256, 4, 110};
   if (narrow == 128) return skips ? Tiling{128, 128, 1, 110} : Tiling{128, 256, 1, 200, 1};
@@ -77,9 +79,12 @@ Tiling choose_tiling(const Problem& p, bool background, const GpuLimits& limits)
 Plan plan(Problem p, const GpuLimits& limits) {
   if (should_transpose(p)) p = p.transposed();
   int bytes = info(p.element()).bytes, depth = 128 / bytes;
-  bool background = limits.background_products && bytes == 2;
   bool a_along_k = runs_along_k(p.strides(role_a).column, p.strides(role_a).row);
   bool b_along_k = runs_along_k(p.strides(role_b).row, p.strides(role_b).column);
+  // Hopper takes a narrow tile of TF32 only along k, and gains nothing on a small one.
+  bool suits_tf32 = limits.tf32 && a_along_k && !scales_steps(p) && p.m > 32 &&
+                    (p.blocks.m == 0 || p.blocks.m >= 64);
+  bool background = limits.background_products && (bytes == 2 || suits_tf32);
   bool by_columns = p.strides(role_out).column != 1;
   Tiling t = choose_tiling(p, background, limits);
   split_k(p, std::min(limits.cores / tile_count(p, t), p.k / 2048));
@@ -120,7 +125,8 @@ Plan plan(Problem p, const GpuLimits& limits) {
   launch.threadgroup_bytes = tile_bytes + t.wide / 16 * sizeof(uint32_t);
   int resident = std::max(1, limits.threadgroup_bytes / (launch.threadgroup_bytes + 512));
   launch.registers = std::max(65536 / launch.threads / resident,
-                              t.strips * t.narrow / 2 * (scales_steps(p) ? 2 : 1) + 64);
+                              t.strips * t.narrow / 2 * (scales_steps(p) ? 2 : 1) + 64 +
+                                  (background && bytes == 4 ? 16 * t.strips : 0));
   return plan_tiles(launch, p, t.narrow, t.wide, t.narrow * t.wide, limits);
 }
 
