@@ -59,9 +59,7 @@ class Reduction:
         softmax: int,
         keepdims: bool,
         ddof: float,
-        sum_out: mx.Dtype,
-        ordered_out: mx.Dtype,
-        real_out: mx.Dtype,
+        dtype: mx.Dtype | None,
         /,
     ) -> None: ...
     def apply(self, a: mx.array, where: mx.array | None, stream: object, /) -> list[mx.array]: ...

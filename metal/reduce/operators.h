@@ -26,10 +26,16 @@ constexpr bool finds_index(int op) {
   return op == op_argmin || op == op_argmax;
 }
 
+// The extreme that a gradient looks for is the largest of these.
+template <int Mode, typename Math, typename V>
+MK_INLINE V tie_key(V x) {
+  return Mode == min_gradient ? -x : Mode == absmax_gradient ? Math::magnitude(x) : x;
+}
+
 template <int Op, typename V, typename I, typename Math, int Mode = no_softmax>
 struct Reducer {
   using S = State<V, I>;
-  MK_CONST bool takes_max = Op == op_max || Op == op_argmax || Op == op_any;
+  MK_CONST bool takes_max = Op == op_max || Op == op_argmax || Op == op_any || counts_ties(Mode);
   MK_CONST bool takes_min = Op == op_min || Op == op_argmin || Op == op_all;
   MK_CONST bool spreads = Op == op_var || Op == op_std;
 
@@ -83,6 +89,7 @@ struct Reducer {
     for (int i = 0; i < N; i++) {
       V value = values[i];
       if (Op == op_absmax) value = Math::magnitude(value);
+      if constexpr (counts_ties(Mode)) value = tie_key<Mode, Math>(value);
       if (Op == op_all || Op == op_any) value = Math::is_nonzero(value) ? number(1) : number(0);
       if (spreads) value = value - s.c;
       x[i] = Masked ? (kept[i] ? value : identity()) : value;
@@ -100,6 +107,15 @@ struct Reducer {
         squares = Math::multiply_add(gap, gap, squares);
       }
       s = merge(s, S{mean, count, s.c, squares, s.index});
+    } else if constexpr (counts_ties(Mode)) {
+      // a is the extreme, and b how often it occurs.
+      MK_UNROLL
+      for (int i = 0; i < N; i++) {
+        V tied = x[i] == total ? number(1) : number(0);
+        x[i] = Masked ? (kept[i] ? tied : number(0)) : tied;
+      }
+      s = merge(
+          s, S{total, Reducer<op_sum, V, I, Math>::template combine_all<N>(x), s.c, s.d, s.index});
     } else if constexpr (Op == op_logsumexp) {
       // a is the peak, b the sum of exponentials below it, and c the sum that a gradient needs.
       using Sum = Reducer<op_sum, V, I, Math>;
@@ -135,6 +151,10 @@ struct Reducer {
       V gap = t.b == number(0) ? number(0) : (t.c - shift) + (t.a - s.a);
       V step = gap * (t.b * Math::reciprocal(count > number(0) ? count : number(1)));
       return S{s.a + step, count, shift, s.d + t.d + s.b * step * gap, s.index};
+    } else if constexpr (counts_ties(Mode)) {
+      V peak = combine(s.a, t.a);
+      return S{peak, (s.a == peak ? s.b : number(0)) + (t.a == peak ? t.b : number(0)), s.c, s.d,
+               s.index};
     } else if constexpr (Op == op_logsumexp) {
       V peak = combine(s.a, t.a), base = finite(peak);
       V ours = Math::exp(s.a - base), theirs = Math::exp(t.a - base);
@@ -175,7 +195,7 @@ struct Normalizer {
 
   template <typename I>
   static MK_INLINE Normalizer of(State<V, I> s) {
-    V base = Reducer<op_logsumexp, V, I, Math>::finite(s.a);
+    V base = counts_ties(Mode) ? s.a : Reducer<op_logsumexp, V, I, Math>::finite(s.a);
     if (Mode == log_softmax) return Normalizer{base, Math::log(s.b), base};
     V share = Math::template number<V>(1) / s.b;
     return Normalizer{base, Mode == log_softmax_gradient ? s.c * share : share, s.c * share};
@@ -183,6 +203,12 @@ struct Normalizer {
 
   MK_INLINE V apply(V x, V weight) const MK_THREAD {
     if (Mode == log_softmax) return (x - base) - by;
+    if constexpr (counts_ties(Mode)) {
+      // A row with NaN has no ties, and gets 0 / 0 throughout.
+      V zero = Math::template number<V>(0), one = Math::template number<V>(1);
+      V sign = Mode != absmax_gradient ? one : x > zero ? one : x < zero ? -one : zero;
+      return (tie_key<Mode, Math>(x) == base ? sign : zero) * by * weight;
+    }
     V p = Math::exp(x - base) * by;
     if (Mode == logsumexp_gradient) return p * weight;
     if (Mode == softmax_gradient) return p * (weight - centre);

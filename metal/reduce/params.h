@@ -24,19 +24,27 @@ enum Operator {
   operators
 };
 
-// These write an output for each value, from the state of op_logsumexp. The last three are the
-// gradients of logsumexp, softmax and log_softmax, and take the cotangent w as a further input.
+// These write an output for each value, from the state of op_logsumexp. Gradients take the
+// cotangent w as a further input. An extreme's is logsumexp's at a temperature of 0: p is shared by
+// the ties.
 enum Normalize {
   no_softmax,
   plain_softmax,        // p
   log_softmax,          // log(p)
   logsumexp_gradient,   // p * w
+  min_gradient,         // p * w
+  max_gradient,         // p * w
+  absmax_gradient,      // p * w * sign(x)
   softmax_gradient,     // p * (w - sum(p * w))
   log_softmax_gradient  // w - p * sum(w)
 };
 
 constexpr bool is_weighted(int mode) {
   return mode >= logsumexp_gradient;
+}
+
+constexpr bool counts_ties(int mode) {
+  return mode >= min_gradient && mode <= absmax_gradient;
 }
 
 constexpr bool sums_weights(int mode) {

@@ -23,6 +23,7 @@ struct Reader {
   const device typename C::Where* where;
   const device typename C::Weight* weight;
   constant Params<C::kept_rank + C::reduced_rank>* params;
+  threadgroup In* stash;  // this thread's first C::stashed blocks, for a softmax's second walk
   Index first_output, lane;
   Index head;  // with C::peels, the values before the row's first aligned chunk
   Place starts[walks];
@@ -69,13 +70,15 @@ struct Reader {
 
   // Steps from `end` on repeat the first, and do not count.
   template <bool Ragged>
-  MK_INLINE void load(Index first, Index end) thread {
+  MK_INLINE void load(Index first, Index end, bool again = false) thread {
+    bool from_stash = again && is_stashed(first);
     MK_UNROLL
     for (int i = 0; i < walks * C::batch; i++) {
       Index step = first + i % C::batch * C::lanes;
       Place at =
           place(i / C::batch, !Ragged || always_exists(i % C::batch) || step < end ? step : first);
-      packs[i / C::batch][i % C::batch] = load_pack<C::chunk>(in + at.in);
+      packs[i / C::batch][i % C::batch] =
+          from_stash ? read_pack<C::chunk>(stash_slot(first, i)) : load_pack<C::chunk>(in + at.in);
       constant Dim& inner = params->dims[C::across ? 0 : C::kept_rank];
       if constexpr (C::has_where) {
         selected[i / C::batch][i % C::batch] =
@@ -86,6 +89,13 @@ struct Reader {
             load_stepped<C::chunk, C::weight_step>(weight + at.weight, inner.weight_stride);
       }
     }
+  }
+
+  MK_INLINE bool is_stashed(Index step) const thread {
+    return C::stashed > 0 && step < Index(C::stashed * C::batch * C::lanes);
+  }
+  MK_INLINE threadgroup In* stash_slot(Index first, int i) const thread {
+    return stash + (uint(first) / C::lanes + i) * C::threads * C::chunk;
   }
 
   // Entry i of a row's block.
@@ -105,6 +115,10 @@ struct Reader {
   template <bool Ragged, typename S>
   MK_INLINE void add_block(thread S& states, Index first, Index end) thread {
     load<Ragged>(first, end);
+    if (is_stashed(first)) {
+      MK_UNROLL
+      for (int i = 0; i < C::batch; i++) write_pack(packs[0][i], stash_slot(first, i));
+    }
     MK_UNROLL
     for (int row = 0; row < C::rows; row++) {
       In values[block_values];

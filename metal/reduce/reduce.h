@@ -2,59 +2,10 @@
 // split's states (C::saves), and then it merges them (C::restores).
 #pragma once
 
-#include "reduce/reader.h"
-#include "reduce/states.h"
+#include "reduce/softmax.h"
 
 namespace mk {
 namespace reduce {
-
-// The values come from the cache this time, or are still in registers if one block held them all.
-template <typename C>
-MK_INLINE void write_softmax(thread Reader<C>& reader, const thread States<C>& states,
-                             device typename C::RealOut* out, typename C::Index first,
-                             typename C::Index end) {
-  using Rule = Normalizer<C::softmax, float, ScalarMath>;
-  constexpr uint block = C::batch * C::lanes;
-  Rule rules[C::rows];
-  MK_UNROLL
-  for (int row = 0; row < C::rows; row++) rules[row] = Rule::of(states.logsumexp(row));
-  if (C::peels && first == reader.lane && reader.exists(0) &&
-      reader.edge_term() < reader.params->header.length) {
-    int64_t at = reader.starts[0].in + int64_t(reader.edge_term());
-    out[at] = typename C::RealOut(rules[0].apply(float(reader.in[at]), reader.edge_weight()));
-  }
-  if (first >= end) return;
-  // Backwards, since what was read last is the likeliest to be in the cache.
-  auto start = first;
-  if (!C::one_block) first += (end - 1 - first) / block * block;
-  for (;; first -= block) {
-    if (!C::one_block) reader.template load<true>(first, end);
-    MK_UNROLL
-    for (int i = 0; i < Reader<C>::walks * C::batch; i++) {
-      int w = i / C::batch, u = i % C::batch;
-      if (first + u * C::lanes >= end || !reader.exists(w)) continue;
-      float y[C::chunk];
-      MK_UNROLL
-      for (int e = 0; e < C::chunk; e++) {
-        int row = C::across ? e : w, at = C::across ? u : u * C::chunk + e;
-        y[e] =
-            rules[row].apply(float(reader.entry(reader.packs, row, at)), reader.weight_of(row, at));
-        if (!reader.is_selected(row, at))
-          y[e] = C::softmax == log_softmax ? as_type<float>(0xff800000u) : 0.0f;
-      }
-      device typename C::RealOut* to = out + reader.place(w, first + u * C::lanes).out;
-      if constexpr (C::out_packed) {
-        store_wide<C::chunk>(y, to);
-      } else {
-        MK_UNROLL
-        for (int e = 0; e < C::chunk; e++)
-          to[e * reader.params->dims[C::across ? 0 : C::kept_rank].out_stride] =
-              typename C::RealOut(y[e]);
-      }
-    }
-    if (C::one_block || first == start) break;
-  }
-}
 
 template <typename C>
 MK_INLINE void reduce_tile(thread Reader<C>& reader, const device uint8_t* saved,
@@ -92,8 +43,15 @@ MK_INLINE void reduce_tile(thread Reader<C>& reader, const device uint8_t* saved
   states.merge_lanes(memory, position.index);
 
   if constexpr (C::softmax != no_softmax && !C::saves) {
-    write_softmax(reader, states,
-                  reinterpret_cast<device typename C::RealOut*>(outs.of[op_logsumexp]), first, end);
+    auto out = reinterpret_cast<device typename C::RealOut*>(outs.of[op_logsumexp]);
+    auto staged = reinterpret_cast<threadgroup typename C::RealOut*>(memory);
+    write_softmax(reader, states, out, staged, first, end);
+    if constexpr (C::staged) {
+      int64_t row = int64_t(group) * Reader<C>::tile_outputs;
+      Index rows = min(Index(header.outputs - row), Index(Reader<C>::tile_outputs));
+      write_staged<C>(staged, uint(rows) * uint(header.length), out + row * header.length,
+                      position.index);
+    }
   } else {
     MK_UNROLL
     for (int row = 0; row < C::rows; row++) {
@@ -130,6 +88,8 @@ MK_INLINE void reduce(const device typename C::In* in, const device typename C::
   reader.where = where;
   reader.weight = weight;
   reader.params = &params;
+  reader.stash = reinterpret_cast<threadgroup typename C::In*>(memory + C::merge_bytes / 4) +
+                 position.index * C::chunk;
   reduce_tile(reader, static_cast<const device uint8_t*>(saved), outs, memory, position);
 }
 

@@ -1,10 +1,11 @@
 """Checks a reduction's options, and calls the primitive."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import mlx.core as mx
+from mlx.core import array
 
 from mlx_kernels import _ext
 from mlx_kernels._arguments import (
@@ -54,7 +55,8 @@ def reduce(
     ddof: float = 0,
 ) -> list[mx.array]:
     """One result for each of `names`, which are distinct and in the order of NAMES."""
-    if type(a) is not mx.array:
+    # The usual arguments skip their checks' function calls, which a small reduction would feel.
+    if type(a) is not array:
         check_array(op, "a", a)
     if type(axis) is not int and axis is not None:
         axis = _axis_tuple(op, axis, a.ndim)
@@ -65,19 +67,16 @@ def reduce(
     if type(keepdims) is not bool:
         flag(op, "keepdims", keepdims)
     if dtype is not None:
-        _check_dtype(op, dtype, stream)
+        _check_dtype(op, names, a.dtype, dtype, stream)
     if type(ddof) is not int:
         ddof = real(op, "ddof", ddof)
-    reduction = _reduction(op, names, a.ndim, a.dtype, axis, keepdims, dtype, ddof)
-    if reduction is None:
-        # Imported here, since complex reductions are written with the real ones.
-        from mlx_kernels.reduce._complex import reduce_complex
+    results = _reduction(op, names, a.ndim, axis, keepdims, dtype, ddof)(a, where, stream)
+    if results:
+        return results
+    # Imported here, since complex reductions are written with the real ones.
+    from mlx_kernels.reduce._complex import reduce_complex
 
-        return [
-            reduce_complex(op, name, a, axis, keepdims, where, dtype, stream, ddof)
-            for name in names
-        ]
-    return reduction.apply(a, where, stream)
+    return reduce_complex(op, names, a, axis, keepdims, where, dtype, stream, ddof)
 
 
 def _axis_tuple(op: str, axis: Any, ndim: int) -> tuple[int, ...]:
@@ -86,11 +85,20 @@ def _axis_tuple(op: str, axis: Any, ndim: int) -> tuple[int, ...]:
     )
 
 
-def _check_dtype(op: str, dtype: object, stream: Stream) -> None:
+def _check_dtype(
+    op: str, names: tuple[str, ...], given: mx.Dtype, dtype: object, stream: Stream
+) -> None:
     if not isinstance(dtype, mx.Dtype):
         raise wrong_kind(op, "dtype", dtype, "an mx.Dtype")
     if dtype == mx.float64 and on_gpu(stream):
         raise ValueError(f"[{op}] The GPU has no float64. Pass stream=mx.cpu, or dtype=mx.float32.")
+    if given == mx.complex64 or mx.issubdtype(dtype, mx.floating):
+        return
+    whole = mx.issubdtype(dtype, mx.integer) and not mx.issubdtype(given, mx.floating)
+    if not whole or not set(names) <= _TYPED_BY_VALUE | _UNTYPED:
+        raise ValueError(
+            f"[{op}] dtype {dtype} cannot hold the result for {given}. Use a float dtype."
+        )
 
 
 @functools.lru_cache(maxsize=4096)
@@ -98,35 +106,18 @@ def _reduction(
     op: str,
     names: tuple[str, ...],
     ndim: int,
-    given: mx.Dtype,
     axis: int | tuple[int, ...] | None,
     keepdims: bool,
     dtype: mx.Dtype | None,
     ddof: float,
-) -> _ext.Reduction | None:
-    """Nothing for a complex input."""
+) -> Callable[[mx.array, mx.array | None, Stream], list[mx.array]]:
+    """It gives no results for a complex input."""
     axes = tuple(range(-ndim, 0)) if axis is None else _axis_tuple(op, axis, ndim)
     if len(set(axes)) < len(axes):
         raise ValueError(f"[{op}] axis names one axis twice: {[one + ndim for one in axes]}.")
     if min(axes, default=0) < -MAX_AXES:
         raise ValueError(f"[{op}] Only the last {MAX_AXES} of the {ndim} axes can be reduced.")
-    if given == mx.complex64:
-        return None
-
-    floating = mx.issubdtype(given, mx.floating)
-    if dtype is not None and not mx.issubdtype(dtype, mx.floating):
-        whole = mx.issubdtype(dtype, mx.integer) and not floating
-        if not whole or not set(names) <= _TYPED_BY_VALUE | _UNTYPED:
-            raise ValueError(
-                f"[{op}] dtype {dtype} cannot hold the result for {given}. Use a float dtype."
-            )
-    if floating or given.size == 8:
-        summed = given
-    else:
-        summed = mx.uint32 if mx.issubdtype(given, mx.unsignedinteger) else mx.int32
-    defaults = (summed, given, given if floating else mx.float32)
     softmax = SOFTMAXES.index(names[0]) + 1 if names[0] in SOFTMAXES else 0
     ops = sum(1 << NAMES.index("logsumexp" if softmax else name) for name in names)
     mask = sum(1 << (-1 - one) for one in axes)
-    sum_out, ordered_out, real_out = (default if dtype is None else dtype for default in defaults)
-    return _ext.Reduction(op, mask, ops, softmax, keepdims, ddof, sum_out, ordered_out, real_out)
+    return _ext.Reduction(op, mask, ops, softmax, keepdims, ddof, dtype).apply

@@ -8,7 +8,7 @@ from mlx_kernels.reduce._call import Axis, reduce
 
 def reduce_complex(
     op: str,
-    name: str,
+    names: tuple[str, ...],
     a: mx.array,
     axis: Axis,
     keepdims: bool,
@@ -16,16 +16,21 @@ def reduce_complex(
     dtype: mx.Dtype | None,
     stream: Stream,
     ddof: float,
-) -> mx.array:
+) -> list[mx.array]:
     with mx.stream(stream or mx.default_stream(mx.default_device())):
-        result = _reduce(op, name, a, axis, keepdims, where, ddof)
-        if dtype is None or not mx.issubdtype(result.dtype, mx.inexact):
-            return result
-        if not mx.issubdtype(
-            dtype, mx.complexfloating if result.dtype == mx.complex64 else mx.floating
-        ):
-            raise ValueError(f"[{op}] dtype {dtype} cannot hold a result of dtype {result.dtype}.")
-        return result.astype(dtype)
+        return [
+            _cast(op, _reduce(op, name, a, axis, keepdims, where, ddof), dtype) for name in names
+        ]
+
+
+def _cast(op: str, result: mx.array, dtype: mx.Dtype | None) -> mx.array:
+    if dtype is None or not mx.issubdtype(result.dtype, mx.inexact):
+        return result
+    if not mx.issubdtype(
+        dtype, mx.complexfloating if result.dtype == mx.complex64 else mx.floating
+    ):
+        raise ValueError(f"[{op}] dtype {dtype} cannot hold a result of dtype {result.dtype}.")
+    return result.astype(dtype)
 
 
 def _reduce(

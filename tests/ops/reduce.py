@@ -57,9 +57,12 @@ def regimes(case):
         case("no-axes", (4, 6), ()),
         case("rows-of-2", (1100, 2), -1, dtypes=BF16 + F32),
         case("rows-of-7", (300, 7), -1),
+        case("rows-of-77", (70, 77), -1),
         case("rows-of-100", (70, 100), -1, where=(70, 100)),
         case("rows-of-1024", (19, 1024), -1, dtypes=(*BF16, mx.float64)),
         case("odd-rows", (3, 4099), -1, dtypes=BF16 + F32),
+        case("stashed-rows", (2, 9001), -1, dtypes=F32),
+        case("stashed-columns", (700, 40), 0),
         case("split-rows", (2, 300_001), -1, dtypes=F32),
         case("columns", (300, 72), 0, dtypes=BF16 + F32),
         case("odd-columns", (2, 130, 33), 1, where=(130, 1)),
@@ -112,7 +115,7 @@ def entry(number, name):
         typical=typical,
         regimes=every
         if thorough or name == "argmax"
-        else every[:3] + every[4 + number % 3 : 9 : 3],
+        else every[:3] + every[4 + number % 3 : 12 : 3],
         random_case=functools.partial(random_case, name),
         refusals=refusals(name),
         seeds=range(4 * number, 4 * number + 4),

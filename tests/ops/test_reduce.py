@@ -1,5 +1,6 @@
 """What is particular to the reductions."""
 
+import functools
 import itertools
 
 import mlx.core as mx
@@ -175,6 +176,27 @@ def test_ties_share_the_gradient(backend):
     x = mx.array([3.0, -3, 3, 1])
     assert mx.grad(mk.max)(x).tolist() == [0.5, 0, 0.5, 0]
     assert mx.jvp(mk.absmax, [x], [mx.array([3.0, -6, 0, 9])])[1][0].item() == pytest.approx(3)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "axis"),
+    [("max", (9, 7), 1), ("min", (9, 100_003), 1), ("absmax", (9, 50, 6), 1), ("min", (9, 77), 1)],
+)
+def test_gradient_of_an_extreme_counts_every_selected_tie(backend, name, shape, axis):
+    rng = np.random.default_rng(0)
+    x = rng.integers(-4, 5, shape).astype(np.float32)
+    x[0], x[1], x[2, 3], x[3, 3] = -np.inf, np.inf, np.inf, np.nan
+    for where in (np.ones(shape, bool), (rng.random(shape) < 0.7) | np.isnan(x)):
+        where[4] = where.all()
+        keys = np.where(where, {"max": x, "min": -x, "absmax": abs(x)}[name], -np.inf)
+        ties = where & (keys == keys.max(axis, keepdims=True))
+        with np.errstate(invalid="ignore"):
+            expected = ties / ties.sum(axis, keepdims=True) * (np.sign(x) if "abs" in name else 1)
+        op = functools.partial(
+            getattr(mk, name), axis=axis, where=None if where.all() else mx.array(where)
+        )
+        _, (got,) = mx.vjp(op, [mx.array(x)], [mx.ones_like(op(mx.array(x)))])
+        np.testing.assert_allclose(to_numpy(got), np.where(where, expected, 0), rtol=1e-6)
 
 
 def test_product_with_zeros_has_both_derivatives(backend):

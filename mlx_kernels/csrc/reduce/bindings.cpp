@@ -14,22 +14,26 @@ void bind_reduce(nb::module_& module) {
   struct Reduction {
     std::string name;
     Settings settings;
+    std::optional<mx::Dtype> dtype;
   };
   nb::class_<Reduction>(module, "Reduction")
-      .def("__init__",
-           [](Reduction* self, const std::string& name, uint64_t axes, uint32_t ops, int softmax,
-              bool keepdims, double ddof, mx::Dtype sum, mx::Dtype ordered, mx::Dtype real) {
-             new (self)
-                 Reduction{name,
-                           {axes, ops, Normalize(softmax), keepdims, ddof, Element(sum.val()),
-                            Element(ordered.val()), Element(real.val())}};
-           })
+      .def(
+          "__init__",
+          [](Reduction* self, const std::string& name, uint64_t axes, uint32_t ops, int softmax,
+             bool keepdims, double ddof, std::optional<mx::Dtype> dtype) {
+            new (self) Reduction{name, {axes, ops, Normalize(softmax), keepdims, ddof}, dtype};
+          },
+          nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
       .def(
           "apply",
           [](const Reduction& self, const mx::array& a, const std::optional<mx::array>& where,
              nb::handle stream) {
+            if (a.dtype() == mx::complex64) return std::vector<mx::array>();
+            Settings settings = self.settings;
+            self.dtype ? settings.give(Element(self.dtype->val()))
+                       : settings.promote(Element(a.dtype().val()));
             const char* name = self.name.c_str();
-            return reduce::reduce(name, a, where, self.settings, stream_for(name, stream, a));
+            return reduce::reduce(name, a, where, settings, stream_for(name, stream, a));
           },
           nb::arg(), nb::arg().none(), nb::arg().none());
 }

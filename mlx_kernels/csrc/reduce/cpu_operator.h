@@ -215,13 +215,22 @@ const OperatorKernel& float_kernel(Element work) {
                               : VectorOperator<Op, float, Mode>::kernel;
 }
 
+// Calls body with `mode` as a constant, which is at least First.
+template <int First, typename Body>
+MK_INLINE decltype(auto) with_mode(Normalize mode, Body body) {
+  if constexpr (First < log_softmax_gradient) {
+    if (mode != First) return with_mode<First + 1>(mode, body);
+  }
+  return body(std::integral_constant<int, First>());
+}
+
 template <int Op = 0>
 const OperatorKernel& operator_kernel(int op, Element work, Normalize mode) {
   if constexpr (Op + 1 < operators) {
     if (op != Op) return operator_kernel<Op + 1>(op, work, mode);
-  } else if (sums_weights(mode)) {
-    return mode == softmax_gradient ? float_kernel<Op, softmax_gradient>(work)
-                                    : float_kernel<Op, log_softmax_gradient>(work);
+  } else if (counts_ties(mode) || sums_weights(mode)) {
+    return with_mode<min_gradient>(
+        mode, [&](auto constant) -> auto& { return float_kernel<Op, constant>(work); });
   }
   if constexpr (Op < op_mean) {
     if (work == Element::u64) return VectorOperator<Op, uint64_t>::kernel;

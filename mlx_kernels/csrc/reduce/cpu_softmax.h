@@ -157,13 +157,11 @@ class SoftmaxWriter {
       centres_[max_tile_outputs + lanes<T>];
 };
 
-template <int Mode = plain_softmax>
-void write_normalized(const CpuReduction& r, const Terms& tile, char* buffers) {
-  if constexpr (Mode < log_softmax_gradient) {
-    if (r.softmax != Mode) return write_normalized<Mode + 1>(r, tile, buffers);
-  }
-  r.ops[0].work == Element::f64 ? SoftmaxWriter<Mode, double>(r, buffers).write(tile)
-                                : SoftmaxWriter<Mode, float>(r, buffers).write(tile);
+inline void write_normalized(const CpuReduction& r, const Terms& tile, char* buffers) {
+  with_mode<plain_softmax>(r.softmax, [&](auto mode) {
+    r.ops[0].work == Element::f64 ? SoftmaxWriter<mode, double>(r, buffers).write(tile)
+                                  : SoftmaxWriter<mode, float>(r, buffers).write(tile);
+  });
 }
 
 }  // namespace mk::MK_ISA

@@ -1,10 +1,23 @@
 #include "reduce/derivatives.h"
 
 #include "mlx/ops.h"
+#include "runtime/op.h"
 #include "scaled_gap/primitive.h"
 #include "sum_to/broadcast.h"
 
 namespace mk::reduce {
+
+namespace {
+
+bool is_extreme(int op) {
+  return op >= op_min && op <= op_absmax;
+}
+
+Normalize gradient_of_extreme(int op) {
+  return Normalize(min_gradient + (op - op_min));
+}
+
+}  // namespace
 
 std::vector<int> reduced_axes(const Settings& settings, int ndim) {
   std::vector<int> axes;
@@ -40,25 +53,30 @@ mx::array Derivatives::reduced(int op, const mx::array& a, Normalize softmax) co
 
 mx::array Derivatives::fused(Normalize gradient, const mx::array& weights, mx::Dtype dtype) const {
   auto out = Element(dtype.val());
-  return reduce("grad", x_, where_,
+  return reduce("grad", counts_ties(gradient) ? as_constant(x_, stream_) : x_, where_,
                 {settings_.axes, 1u << op_logsumexp, gradient, true, 0, out, out, out}, stream_,
                 weights)[0];
 }
 
 mx::array Derivatives::unfused(const mx::array& weights) const {
   mx::Dtype dtype = dtype_of(settings_.real_out);
-  mx::array p = reduced(op_logsumexp, x_, plain_softmax);
+  bool of_ties = counts_ties(settings_.softmax);
+  mx::array p = of_ties ? fused(settings_.softmax, number(1), working_)
+                        : reduced(op_logsumexp, x_, plain_softmax);
   mx::array w = selected(broadcast_like(weights, p, stream_));
-  if (settings_.softmax == logsumexp_gradient) return scale_gap(p, std::nullopt, w, dtype, stream_);
+  if (!sums_weights(settings_.softmax)) return scale_gap(p, std::nullopt, w, dtype, stream_);
   return selected(settings_.softmax == softmax_gradient
                       ? scale_gap(w, reduced(op_sum, times(p, w)), p, dtype, stream_)
                       : scale_gap(w, times(p, reduced(op_sum, w)), std::nullopt, dtype, stream_));
 }
 
+mx::array Derivatives::length(bool inverted) const {
+  return mx::number_of_elements(mx::stop_gradient(x_, stream_), reduced_axes(settings_, x_.ndim()),
+                                inverted, working_, stream_);
+}
+
 mx::array Derivatives::count() const {
-  if (!where_)
-    return mx::number_of_elements(mx::stop_gradient(x_, stream_),
-                                  reduced_axes(settings_, x_.ndim()), false, working_, stream_);
+  if (!where_) return length(false);
   return mx::stop_gradient(reduced(op_sum, broadcast_like(*where_, x_, stream_)), stream_);
 }
 
@@ -88,14 +106,8 @@ Derivatives::Slopes Derivatives::slopes(int op) const {
       mx::array spread = op == op_var ? number(0.5) : reduced(op_std, x_);
       return {selected(x_), if_any(reduced(op_mean, x_)), share(times(spread, freedom))};
     }
-    default: {
-      // Ties share evenly. An extreme is one of the values, so their own type holds it exactly.
-      mx::array x = mx::stop_gradient(x_, stream_);
-      mx::array extreme = mx::astype(reduced(op, x), x.dtype(), stream_);
-      mx::array ties = mx::equal(op == op_absmax ? mx::abs(x, stream_) : x, extreme, stream_);
-      return {op == op_absmax ? times(ties, mx::sign(x, stream_)) : ties, std::nullopt,
-              share(reduced(op_sum, ties))};
-    }
+    default:
+      return {fused(gradient_of_extreme(op), number(1), working_), std::nullopt, number(1)};
   }
 }
 
@@ -135,10 +147,10 @@ mx::array Derivatives::pull_back(int op, const mx::array& cotangent) const {
     constexpr Normalize gradients[] = {logsumexp_gradient, softmax_gradient, log_softmax_gradient};
     return fused(gradients[settings_.softmax], cotangent, dtype);
   }
-  if (op == op_mean && !where_) {
-    mx::array share = mx::astype(mx::divide(cotangent, count(), stream_), dtype, stream_);
-    return broadcast_within(share, x_, stream_);
-  }
+  if (is_extreme(op)) return fused(gradient_of_extreme(op), cotangent, dtype);
+  if (op == op_mean && !where_)
+    return broadcast_within(scale_gap(cotangent, std::nullopt, length(true), dtype, stream_), x_,
+                            stream_);
   Slopes s = slopes(op);
   mx::array factor = op == op_sum ? cotangent : mx::multiply(cotangent, s.factor, stream_);
   mx::array gradient = op == op_sum || op == op_mean

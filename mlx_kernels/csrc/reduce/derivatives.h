@@ -30,6 +30,7 @@ class Derivatives {
   mx::array slopes_of_product() const;
   mx::array reduced(int op, const mx::array& a, Normalize softmax = no_softmax) const;
   mx::array fused(Normalize gradient, const mx::array& weights, mx::Dtype dtype) const;
+  mx::array length(bool inverted) const;
   mx::array count() const;
   mx::array selected(const mx::array& a) const;
   mx::array number(double value) const { return mx::array(value, working_); }

@@ -1,5 +1,6 @@
 #include "reduce/plan.h"
 
+#include "reduce/tiling.h"
 #include "runtime/arithmetic.h"
 
 namespace mk::reduce {
@@ -8,89 +9,6 @@ namespace {
 
 // Blocks that a thread adds one after another. The bound keeps the error near pairwise summation's.
 constexpr int64_t most_blocks = 64;
-
-struct Tiling {
-  bool across, peels;
-  int chunk, batch, rows, lanes;
-  int64_t steps;
-  int threads = 256;
-
-  int tile_outputs() const { return threads / lanes * rows; }
-};
-
-// The most neighbours along `inner` that one aligned access can take from an array.
-int64_t aligned_run(const Problem& p, const Dim& inner, int64_t Dim::* stride,
-                    int64_t misalignment) {
-  if (inner.*stride != 1) return 1;
-  int64_t bits = 16 | inner.extent | misalignment;
-  for (const Dims* dims : {&p.kept, &p.reduced}) {
-    for (const Dim& dim : *dims) bits |= &dim == &inner ? 0 : dim.*stride;
-  }
-  return bits & -bits;
-}
-
-// Whether each value has the same offset in another aligned buffer as in the input's.
-bool aligned_alike(const Problem& p, int64_t Dim::* stride, int misalignment) {
-  auto same = [&](const Dim& dim) { return dim.extent == 1 || dim.stride == dim.*stride; };
-  return p.misalignment == 0 && misalignment == 0 && std::ranges::all_of(p.kept, same) &&
-         std::ranges::all_of(p.reduced, same);
-}
-
-// The Step of load_stepped.
-int step_beside(const Problem& p, const Tiling& t, int64_t Dim::* stride, int misalignment) {
-  const Dim& inner = t.across ? p.kept[0] : p.reduced[0];
-  bool packed = t.peels ? aligned_alike(p, stride, misalignment)
-                        : aligned_run(p, inner, stride, misalignment) >= t.chunk;
-  return inner.*stride == 0 ? 0 : packed ? 1 : -1;
-}
-
-Tiling choose_tiling(const Settings& settings, const Problem& p, const GpuLimits& limits) {
-  Tiling t{p.across()};
-  const Dim& inner = t.across ? p.kept[0] : p.reduced[0];
-  int bytes = info(p.in).bytes, op_count = std::popcount(settings.ops);
-  int widest = std::min(16 / bytes, t.across && op_count > 1 ? 4 : 8);
-  t.chunk = std::min<int64_t>(aligned_run(p, inner, &Dim::stride, p.misalignment), widest);
-  t.peels = !t.across && t.chunk < widest && inner.stride == 1 && p.reduced.size() == 1 &&
-            p.length >= 512 && !p.has_where &&
-            (!settings.softmax || aligned_alike(p, &Dim::out_stride, 0));
-  if (t.peels) t.chunk = widest;
-  t.steps = t.across ? p.length : p.length / t.chunk;
-  // Enough loads in flight for each thread, however narrow they are.
-  int loads = t.chunk * bytes == 16 ? 4 : t.chunk == 1 ? 16 : 8;
-  t.batch = std::min<int64_t>(loads, power_above(t.steps));
-  // A softmax reads a long row twice. Larger threadgroups leave fewer rows under way, which stay in
-  // the cache. Half precision is bound by its exponentials then, and gains nothing.
-  if (settings.softmax && !t.across && bytes == 4 && t.steps > t.batch * t.threads)
-    t.threads = std::min(limits.max_threads, 512);
-  const int threads = t.threads;
-  int64_t most_lanes = std::min<int64_t>(threads, power_above(ceil_div(t.steps, t.batch)));
-
-  if (t.across) {
-    t.rows = t.chunk;
-    t.lanes = threads / std::min<int64_t>(32, power_above(p.outputs / t.rows));
-    t.lanes = std::min<int64_t>(t.lanes, most_lanes);
-  } else {
-    // Few lanes merge cheaply, but fewer than this would use part of each 32 bytes they fetch.
-    int64_t least_lanes =
-        std::min(power_below(t.steps), int64_t(t.steps > 16 ? 64 : 32) / (t.chunk * bytes));
-    if (p.length * bytes <= 32)
-      least_lanes =
-          settings.softmax && t.steps > 2 ? std::min<int64_t>(4, power_below(t.steps)) : 1;
-    t.lanes =
-        std::max(least_lanes, most_lanes <= 32 || settings.softmax
-                                  ? most_lanes
-                                  : std::max<int64_t>(32, power_below(t.steps / t.batch / 8)));
-    t.lanes = std::min(std::max(t.lanes, t.peels ? 16 : 1), threads);
-    t.batch = std::min<int64_t>(t.batch, power_above(ceil_div(t.steps, t.lanes)));
-    t.rows = t.peels || op_count > 3 ? 1 : std::min(loads / t.batch, 8);
-  }
-  // Few outputs get more lanes each.
-  while (t.lanes < most_lanes && ceil_div(p.outputs, t.tile_outputs()) < limits.cores &&
-         (!t.across || t.lanes < 32))
-    t.lanes *= 2;
-  if (!t.peels) t.batch = std::clamp<int64_t>(ceil_div(t.steps, t.lanes), 1, t.batch);
-  return t;
-}
 
 Config configure(const Settings& s, const Problem& p, const Tiling& t) {
   bool floating = is_floating(p.in), wide = info(p.in).bytes == 8;
@@ -125,6 +43,7 @@ Config configure(const Settings& s, const Problem& p, const Tiling& t) {
       .flag("is_signed", is_signed(p.in))
       .flag("across", t.across)
       .flag("peels", t.peels)
+      .flag("staged", t.staged)
       .flag("snug", !t.peels && t.batch == ceil_div(t.steps, t.lanes))
       .flag("unit_stride", p.reduced[0].stride == 1)
       .flag("has_where", p.has_where)
@@ -142,7 +61,9 @@ Plan plan(const Settings& settings, const Problem& p, const GpuLimits& limits) {
   int64_t blocks = std::max<int64_t>(ceil_div(t.steps, block), 1);
   // A split costs a second launch, which a short row is not worth.
   int64_t splits =
-      blocks <= (t.threads > 256 && tiles >= limits.cores ? most_blocks : 24)
+      blocks <= (tiles >= limits.cores && (t.threads > 256 || t.across) ? most_blocks
+                 : t.threads > 512                                      ? 12
+                                                                        : 24)
           ? 1
           : std::max(ceil_div(blocks, most_blocks), std::min(8 * limits.cores / tiles, blocks / 4));
   Header header = {p.outputs, p.length, ceil_div(blocks, splits) * block};
@@ -150,13 +71,23 @@ Plan plan(const Settings& settings, const Problem& p, const GpuLimits& limits) {
   header.ddof = settings.ddof;
   header.misalignment = p.misalignment;
 
+  int merge_bytes = state_bytes * (t.across ? t.threads : t.threads / 32);
+  int block_bytes = t.block_values() * info(p.in).bytes;
+  int stashed = splits > 1 || blocks == 1
+                    ? 0
+                    : std::clamp<int64_t>((t.stash_room - merge_bytes) / block_bytes, 0, blocks);
+
   Plan plan;
   if (splits > 1)
     plan.scratch.push_back(
         {Element::u64, std::popcount(settings.ops) * p.outputs * splits * (state_bytes / 8)});
   auto add = [&](bool saves, bool restores) {
     Launch launch{"reduce/reduce.h", "reduce::reduce", configure(settings, p, t)};
-    launch.config.flag("saves", saves).flag("restores", restores).flag("one_block", blocks == 1);
+    launch.config.flag("saves", saves)
+        .flag("restores", restores)
+        .flag("one_block", blocks == 1)
+        .number("merge_bytes", merge_bytes)
+        .number("stashed", stashed);
     Binding in = {Source::input, 0, Access::read, p.in};
     launch.bind({in, p.has_where ? Binding{Source::input, 1, Access::read, Element::boolean} : in,
                  is_weighted(settings.softmax)
@@ -170,11 +101,9 @@ Plan plan(const Settings& settings, const Problem& p, const GpuLimits& limits) {
       launch.bind({saves ? Binding{Source::scratch, 0, Access::create, Element::u64} : out});
     }
     launch.threads = t.threads;
-    launch.threadgroup_bytes = state_bytes * (t.across ? t.threads : t.threads / 32);
-    launch.registers =
-        t.across || settings.softmax || p.has_where || std::popcount(settings.ops) > 1 ? 84 : 64;
-    if (sums_weights(settings.softmax) || (t.across && t.rows > 4 && settings.ops >> op_var))
-      launch.registers = 128;
+    launch.threadgroup_bytes = t.staged ? t.block_values() * info(settings.real_out).bytes
+                                        : merge_bytes + stashed * block_bytes;
+    launch.registers = t.registers;
     launch.params_type = "reduce::Params<" + std::to_string(p.kept.size() + p.reduced.size()) + ">";
     int64_t groups = tiles * (restores && !settings.softmax ? 1 : splits);
     int64_t work = t.tile_outputs() * header.share * (t.across ? 1 : t.chunk) * memory_work;

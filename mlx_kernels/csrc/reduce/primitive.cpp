@@ -168,11 +168,15 @@ std::vector<mx::array> reduce(const char* name, const mx::array& a,
   std::vector<mx::array> inputs = {a};
   if (where) inputs.push_back(as_constant(*where, stream));
   if (weights) inputs.push_back(*weights);
+  auto primitive = std::make_shared<Reduce>(stream, name, settings);
+  if (std::has_single_bit(settings.ops)) {
+    mx::Dtype dtype = dtype_of(settings.out(std::countr_zero(settings.ops)));
+    return {Op::apply(std::move(primitive), std::move(inputs), dtype)};
+  }
   std::vector<mx::Dtype> dtypes;
   for (int op = 0; op < operators; op++) {
     if (settings.wants(op)) dtypes.push_back(dtype_of(settings.out(op)));
   }
-  auto primitive = std::make_shared<Reduce>(stream, name, settings);
   return mx::array::make_arrays(primitive->output_shapes(inputs), dtypes, primitive, inputs);
 }
 

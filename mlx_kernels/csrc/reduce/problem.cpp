@@ -27,6 +27,14 @@ Element Settings::out(int op) const {
   return op <= op_prod ? sum_out : op < op_mean ? ordered_out : real_out;
 }
 
+void Settings::promote(Element input) {
+  give(input);
+  if (is_floating(input)) return;
+  real_out = Element::f32;
+  if (info(input).bytes < 8)
+    sum_out = is_signed(input) || input == Element::boolean ? Element::i32 : Element::u32;
+}
+
 bool Problem::across() const {
   auto distance = [](const Dim& dim) { return uint64_t(std::abs(dim.stride) - 1); };
   return outputs > 1 && (length == 1 || distance(kept[0]) < distance(reduced[0]));

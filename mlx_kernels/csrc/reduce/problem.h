@@ -21,6 +21,9 @@ struct Settings {
   }
   bool has_where(size_t inputs) const { return inputs - is_weighted(softmax) > 1; }
   Element out(int op) const;
+  void give(Element result) { sum_out = ordered_out = real_out = result; }
+  // Sets the result types that MLX has for this input.
+  void promote(Element input);
 };
 
 using Dims = mx::SmallVector<Dim, 4>;
