@@ -55,6 +55,8 @@ def axis_from_end(op: str, axis: object, ndim: int) -> int:
 
 def check_not_narrowed(op: str, name: str, factor: mx.array, operand: mx.array) -> None:
     """A real factor is used in the operand's working precision, which must hold it."""
+    if factor.itemsize < 8:
+        return
     dtype = factor.dtype
     if dtype == mx.complex64 or (dtype == mx.float64 and operand.dtype != mx.float64):
         raise ValueError(

@@ -4,6 +4,7 @@ import functools
 import math
 
 import mlx.core as mx
+from mlx.core import array
 
 from mlx_kernels import _ext
 from mlx_kernels._arguments import (
@@ -49,7 +50,7 @@ def hadamard_transform(
         stream: The stream or device to run on.
     """
     # The usual arguments skip their checks' function calls, which a small transform would feel.
-    if type(a) is not mx.array:
+    if type(a) is not array:
         check_array(_OP, "a", a)
     shape = a.shape
     if not shape:

@@ -4,6 +4,7 @@ import functools
 
 import mlx.core as mx
 import numpy as np
+from mlx.core import array
 
 from mlx_kernels import _ext
 from mlx_kernels._arguments import (
@@ -125,7 +126,7 @@ def _operands(
     op: str, names: tuple[str, str], a: mx.array, b: mx.array, stream: Stream
 ) -> tuple[mx.array, mx.array]:
     """Both in the dtype of the result."""
-    if type(a) is not mx.array or type(b) is not mx.array:
+    if type(a) is not array or type(b) is not array:
         check_array(op, names[0], a)
         check_array(op, names[1], b)
     if not (a.ndim and b.ndim):
@@ -151,14 +152,14 @@ def checked_block(op: str, size: object, allowed: tuple[int, ...]) -> int:
 
 def _factor(op: str, name: str, value: Mask, operand: mx.array) -> mx.array:
     """A mask or threshold as a real array. It never changes the result's dtype."""
+    if isinstance(value, array):
+        check_not_narrowed(op, name, value, operand)
+        return value
     if isinstance(value, bool):
         return mx.array(value)
     if isinstance(value, int | float):
         return mx.array(float(value), mx.float64 if operand.dtype == mx.float64 else mx.float32)
-    if not isinstance(value, mx.array):
-        raise wrong_kind(op, name, value, "an mx.array or a number")
-    check_not_narrowed(op, name, value, operand)
-    return value
+    raise wrong_kind(op, name, value, "an mx.array or a number")
 
 
 @functools.lru_cache(maxsize=1024)

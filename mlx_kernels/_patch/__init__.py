@@ -12,6 +12,7 @@ from mlx_kernels._patch import routes
 from mlx_kernels.reduce._call import NAMES
 
 Function = Callable[..., Any]
+_BY_KEYWORD = object()
 
 
 class Patch:
@@ -69,12 +70,13 @@ def _replacement(name: str, ours: Function, stock: Function, keeps: routes.Route
     array, long_row = mx.array, routes.LONG_ROW
 
     @functools.wraps(stock)
-    def call(*arguments: Any, **options: Any) -> Any:
+    def call(a: Any = _BY_KEYWORD, /, *rest: Any, **options: Any) -> Any:
         # A route takes a microsecond or two, which is much for these calls.
-        if small and arguments and type(arguments[0]) is array:
-            size = arguments[0].size
-            if 0 < size < small or (0 < size < medium and arguments[0].shape[-1] >= long_row):
-                return stock(*arguments, **options)
+        if small and type(a) is array:
+            size = a.size
+            if 0 < size < small or (0 < size < medium and a.shape[-1] >= long_row):
+                return stock(a, *rest, **options)
+        arguments = rest if a is _BY_KEYWORD else (a, *rest)
         try:
             if not keeps(*arguments, **options):
                 return ours(*arguments, **options)

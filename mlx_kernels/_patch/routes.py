@@ -35,6 +35,7 @@ _ONE_KERNEL = (
     "softmax",
 )
 _FLOATS = (mx.float32, mx.bfloat16, mx.float16)
+_REAL = {*_FLOATS, mx.float64}
 _SHORT_POWERS = {1 << k for k in range(1, 14)}
 
 
@@ -50,9 +51,13 @@ def kept_below(name: str) -> tuple[float, float]:
 
 def reduction(name: str) -> Route:
     def keeps(a: mx.array, /, *_: Any, **__: Any) -> bool:
-        if type(a) is not mx.array or a.dtype == mx.complex64:
+        if type(a) is not mx.array:
             return True
-        return name == "softmax" and not mx.issubdtype(a.dtype, mx.floating)
+        return (
+            a.dtype not in _REAL
+            if name == "softmax"
+            else a.itemsize == 8 and a.dtype == mx.complex64
+        )
 
     return keeps
 

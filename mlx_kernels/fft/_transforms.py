@@ -1,13 +1,14 @@
 """Discrete Fourier transforms of any length, along one axis or several."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 import mlx.core as mx
+from mlx.core import array
 
 from mlx_kernels import _ext
-from mlx_kernels._arguments import Stream, axis_from_end, integer, wrong_kind
+from mlx_kernels._arguments import Stream, axis_from_end, check_array, integer, wrong_kind
 from mlx_kernels.fft import _checks
 
 Ints: TypeAlias = Sequence[int] | None
@@ -149,17 +150,25 @@ def _along(
     op: str, a: mx.array, n: int | None, axis: int, norm: str | None, stream: Stream
 ) -> mx.array:
     # The usual arguments skip their checks' function calls, which a small transform would feel.
-    if type(a) is not mx.array or (dtype := a.dtype) not in _checks.READ_DIRECTLY:
-        a = _checks.samples(op, "a", a, stream)
-        dtype = a.dtype
+    if type(a) is not array:
+        check_array(op, "a", a)
     if type(axis) is not int:
         axis = integer(op, "axis", axis)
     if n is not None and type(n) is not int:
         n = integer(op, "n", n)
     if type(norm) is not str:
         _checks.scale(op, norm, 1, False)
-    (step,) = _steps(op, a.shape, dtype, (n,), (axis,), norm)
-    return step.apply(a, stream)
+    return _one_step(op, a.shape, a.dtype, n, axis, norm)(a, stream)
+
+
+@functools.lru_cache(maxsize=4096)
+def _one_step(
+    op: str, shape: tuple[int, ...], dtype: mx.Dtype, n: int | None, axis: int, norm: str | None
+) -> Callable[[mx.array, Stream], mx.array]:
+    (step,) = _steps(op, shape, dtype, (n,), (axis,), norm)
+    if dtype in _checks.READ_DIRECTLY:
+        return step.apply
+    return lambda a, stream: step.apply(_checks.samples(op, "a", a, stream), stream)
 
 
 def _over(op: str, a: mx.array, s: Ints, axes: Ints, norm: str | None, stream: Stream) -> mx.array:

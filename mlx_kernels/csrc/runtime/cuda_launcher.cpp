@@ -66,7 +66,7 @@ class CudaLauncher : public Launcher {
     if (capability < 80) {
       throw std::runtime_error("[mlx_kernels] The kernels need compute capability 8.0 or later.");
     }
-    std::string name = kernel_name(launch);
+    std::string name = cuda_name(launch);
     auto cubin = cubins_.get(name + "@" + std::to_string(capability),
                              [&] { return compile_cubin(cuda_source(launch), capability); });
 
@@ -74,7 +74,9 @@ class CudaLauncher : public Launcher {
     size_t existing = std::ranges::count_if(
         launch.buffers, [](const Binding& binding) { return binding.access != Access::create; });
     std::vector<mx::fast::ScalarArg> words;
-    for (uint32_t word : launch.params) words.emplace_back(int(word));
+    for (size_t i = 0; i < launch.params.size(); i++) {
+      if (cuda_passes(launch, i)) words.emplace_back(int(launch.params[i]));
+    }
     auto node = mx::fast::precompiled_cuda_kernel(
         name, *cubin, std::vector(existing, mx::array({1}, mx::float32, nullptr, {})), {{1}},
         {mx::float32}, words, {int(launch.groups * launch.threads), 1, 1}, {launch.threads, 1, 1},
@@ -83,10 +85,11 @@ class CudaLauncher : public Launcher {
     return {launch.threads, [kernel = node[0].primitive_ptr(), bindings = launch.buffers,
                              stream](std::vector<mx::array>& arrays) {
               std::vector<mx::array> inputs, created;
+              inputs.reserve(arrays.size());
               for (size_t slot = 0; slot < arrays.size(); slot++) {
                 Access access = bindings[slot].access;
-                (access == Access::create ? created : inputs).push_back(arrays[slot]);
                 if (access == Access::update) Encoder(stream).set_output_array(arrays[slot]);
+                (access == Access::create ? created : inputs).push_back(std::move(arrays[slot]));
               }
               kernel->eval_gpu(inputs, created);
             }};

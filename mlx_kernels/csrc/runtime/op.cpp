@@ -198,8 +198,8 @@ void Op::launch(Launcher& launcher, const std::vector<mx::array>& inputs,
     return;
   }
 
-  std::string key = name();
-  key.reserve(256);
+  thread_local std::string key;
+  key = name();
   describe(key);
   append(key, stream().index, mx::env::enable_tf32());
   for (const mx::array& input : inputs) {
@@ -215,6 +215,7 @@ void Op::launch(Launcher& launcher, const std::vector<mx::array>& inputs,
   for (const Scratch& scratch : program->scratch) temporaries.push_back(unallocated(scratch));
   for (const auto& [pipeline, bindings] : program->steps) {
     arrays.clear();
+    arrays.reserve(bindings.size());
     for (const Binding& binding : bindings) {
       arrays.push_back(binding.source == Source::input     ? inputs[binding.index]
                        : binding.source == Source::output  ? outputs[binding.index]

@@ -58,6 +58,10 @@ std::string call(const Launch& launch) {
 
 }  // namespace
 
+bool cuda_passes(const Launch& launch, size_t word) {
+  return word % 2 == 0 || launch.params[word] != 0;
+}
+
 std::string kernel_name(const Launch& launch) {
   std::string identity = launch.function + launch.params_type + config_struct(launch) +
                          std::to_string(launch.threadgroup_bytes) + "," +
@@ -71,6 +75,12 @@ std::string kernel_name(const Launch& launch) {
   name << "mk_" << launch.function.substr(launch.function.rfind(':') + 1) << "_" << std::hex
        << std::hash<std::string>{}(identity);
   return name.str();
+}
+
+std::string cuda_name(const Launch& launch) {
+  std::string passed;
+  for (size_t i = 0; i < launch.params.size(); i++) passed += char(cuda_passes(launch, i));
+  return kernel_name(launch) + "_" + std::to_string(std::hash<std::string>{}(passed));
 }
 
 std::string metal_source(const Launch& launch) {
@@ -96,11 +106,11 @@ std::string cuda_source(const Launch& launch) {
   std::ostringstream out, words;
   int groups_per_core = std::max(1, 65536 / launch.threads / launch.registers);
   out << preamble(launch) << "extern \"C\" __global__ void __launch_bounds__(" << launch.threads
-      << ", " << groups_per_core << ") " << kernel_name(launch) << "(\n";
+      << ", " << groups_per_core << ") " << cuda_name(launch) << "(\n";
   for (size_t slot : cuda_order(launch)) out << "    " << buffer_argument(launch, slot) << ",\n";
   for (size_t i = 0; i < launch.params.size(); i++) {
-    out << (i ? ", " : "    ") << "uint word" << i;
-    words << "word" << i << ", ";
+    if (cuda_passes(launch, i)) out << (i ? ", " : "    ") << "uint word" << i;
+    words << (cuda_passes(launch, i) ? "word" + std::to_string(i) : "0") << ", ";
   }
   out << ") {\n"
       << "  extern __shared__ __align__(1024) float4 memory[];\n"

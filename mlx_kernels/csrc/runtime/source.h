@@ -17,6 +17,11 @@ std::string kernel_name(const Launch& launch);
 // Buffers take slots in the launch's order, and the parameters take the next.
 std::string metal_source(const Launch& launch);
 
+// Each argument costs the host time, so high words that are 0 are compiled in instead. That
+// also shortens the kernel's 64-bit arithmetic.
+bool cuda_passes(const Launch& launch, size_t word);
+std::string cuda_name(const Launch& launch);
+
 // Arguments come as MLX passes them: existing buffers, created buffers, then parameter words.
 std::string cuda_source(const Launch& launch);
 
