@@ -46,8 +46,10 @@ def draw(rng: np.random.Generator) -> Job:
             # On CUDA it uses the imaginary parts that it should ignore.
             y = ours(x := x.real.astype(mx.complex64))
         expected = stock(x.astype(mx.result_type(x, mx.float32)))
-        y, expected = (a.astype(mx.result_type(a, mx.float32)) for a in (y, expected))
-        gap, size = (mk.sum(mx.abs(a).astype(mx.float32) ** 2) for a in (y - expected, expected))
+        # Gradients in float16 can be so small that they have few digits, or none.
+        unit = 2.0**-24 if y.dtype == mx.float16 else 0
+        gaps = mx.maximum(mx.abs(y - expected) - unit, 0)
+        gap, size = (mk.sum(mx.abs(a).astype(mx.float32) ** 2) for a in (gaps, expected))
         return max(math.sqrt(float(gap) / (float(size) or 1)) - 2e-3, 0)
 
     traffic = math.prod(shape) * call.dtype.size * call.traffic * (2 if interface == "grad" else 1)
