@@ -66,7 +66,9 @@ struct Loader {
         copy_chunk(source, present, target);
       } else {
         uint size = Shape::along_k ? operands.k() - depth : extent(operands) - line;
-        gather_chunk(source, Shape::along_k ? k_stride : line_stride, present ? size : 0, target);
+        write_pack(
+            gather_pack<chunk>(source, Shape::along_k ? k_stride : line_stride, present ? size : 0),
+            target);
       }
     }
   }

@@ -13,10 +13,14 @@ struct Output {
   using T = typename C::Out;
   // Whether neighbours in memory are in one column, as they are after the plan has transposed.
   MK_CONST bool by_columns = C::out_by_columns;
-  MK_CONST uint chunk = 16 / sizeof(T);
-  MK_CONST uint per_row = (by_columns ? C::narrow : C::wide) / chunk;
-  MK_CONST uint chunks = C::narrow * C::wide / chunk;
-  using Layout = Panels<T, by_columns ? C::wide : C::narrow, by_columns ? C::narrow : C::wide>;
+  // If whole chunks cannot be stored, neighbouring threads take neighbouring elements.
+  MK_CONST uint chunk = C::out_packed ? 16 / sizeof(T) : 1;
+  // In memory the tile is `lines` runs of `run` elements. A thread takes one place in many runs.
+  MK_CONST uint run = by_columns ? C::narrow : C::wide;
+  MK_CONST uint lines = by_columns ? C::wide : C::narrow;
+  MK_CONST uint along = run / chunk < C::threads ? run / chunk : C::threads;
+  MK_CONST uint line_step = C::threads / along;
+  using Layout = Panels<T, lines, run>;
 
   // A tile fills the skipped blocks among the columns that it would have had without a mask.
   static MK_INLINE void fill(const thread Operands<C>& operands, const thread Tile<C>& tile,
@@ -24,12 +28,20 @@ struct Output {
     Pack<T, chunk> values;
     MK_UNROLL
     for (uint i = 0; i < chunk; i++) values.values[i] = T(operands.fill);
-    for (uint at = index; at < chunks; at += C::threads) {
-      uint column = tile.first_column + wide_line(at);
-      if (column < operands.n() && operands.out_scale(tile.first_row, column) == 0.0f) {
-        store(operands, tile.first_row + narrow_line(at), column, values);
+    for (uint at = index % along * chunk; at < run; at += along * chunk) {
+      if (!by_columns && !is_skipped(operands, tile, at)) continue;
+      for (uint line = index / along; line < lines; line += line_step) {
+        if (by_columns && !is_skipped(operands, tile, line)) continue;
+        store(operands, tile.first_row + (by_columns ? at : line),
+              tile.first_column + (by_columns ? line : at), values);
       }
     }
+  }
+
+  static MK_INLINE bool is_skipped(const thread Operands<C>& operands, const thread Tile<C>& tile,
+                                   uint line) {
+    uint column = tile.first_column + line;
+    return column < operands.n() && operands.out_scale(tile.first_row, column) == 0.0f;
   }
 
   template <typename Product>
@@ -59,34 +71,26 @@ struct Output {
       }
     }
     barrier();
-    MK_UNROLL
-    for (uint i = 0; i < chunks / C::threads; i++) {
-      uint at = index + i * C::threads;
-      store(operands, tile.first_row + narrow_line(at), tile.column(wide_line(at)),
-            read_pack<chunk>(memory + Layout::offset(at / per_row, at % per_row * chunk)));
+    constexpr uint each = lines / line_step, together = C::out_packed || each < 8 ? each : 8;
+    for (uint at = index % along * chunk; at < run; at += along * chunk) {
+      uint column = by_columns ? 0 : tile.column(at);
+      MK_NO_UNROLL
+      for (uint first = 0; first < each; first += together) {
+        MK_UNROLL
+        for (uint i = 0; i < together; i++) {
+          uint of = index / along + (first + i) * line_step;
+          store(operands, tile.first_row + (by_columns ? at : of),
+                by_columns ? tile.column(of) : column,
+                read_pack<chunk>(memory + Layout::offset(of, at)));
+        }
+      }
     }
-  }
-
-  static MK_INLINE uint wide_line(uint at) {
-    return by_columns ? at / per_row : at % per_row * chunk;
-  }
-  static MK_INLINE uint narrow_line(uint at) {
-    return by_columns ? at % per_row * chunk : at / per_row;
   }
 
   static MK_INLINE void store(const thread Operands<C>& operands, uint row, uint column,
                               Pack<T, chunk> values) {
     if (row >= operands.m() || column >= operands.n()) return;
-    device T* to = operands.out + operands.at(masked::role_out, row, column);
-    if constexpr (C::out_packed) {
-      store_pack(values, to);
-    } else {
-      uint size = by_columns ? operands.m() - row : operands.n() - column;
-      MK_UNROLL
-      for (uint i = 0; i < chunk; i++) {
-        if (i < size) to[i] = values.values[i];
-      }
-    }
+    store_pack(values, operands.out + operands.at(masked::role_out, row, column));
   }
 };
 

@@ -53,6 +53,21 @@ struct Params<0> {
   Header header;
 };
 
+struct CopyHeader {
+  int64_t chunks, first_group;
+};
+
+struct CopyDim {
+  int64_t extent, stride;
+};
+
+// The dimensions of an operand that is copied first, innermost first.
+template <int Rank>
+struct CopyParams {
+  CopyHeader header;
+  CopyDim dims[Rank];
+};
+
 // Where the block of an element lies in a mask.
 MK_INLINE int64_t mask_offset(int64_t row_stride, int64_t column_stride, uint32_t row,
                               uint32_t column, int row_shift, int column_shift) {

@@ -34,16 +34,6 @@ struct OperandTile {
   }
 };
 
-// Copies `count` elements that lie `gap` apart into a chunk, and zeros the rest of it.
-template <typename T>
-MK_INLINE void gather_chunk(const device T* from, int64_t gap, uint count, threadgroup T* to) {
-  constexpr int chunk = 16 / sizeof(T);
-  Pack<T, chunk> pack;
-  MK_UNROLL
-  for (int i = 0; i < chunk; i++) pack.values[i] = uint(i) < count ? from[i * gap] : T(0.0f);
-  write_pack(pack, to);
-}
-
 // copy_chunk copies an aligned chunk, or zeros. It may finish later: after commit_copies,
 // wait_for_copies<N> waits for all but the last N batches, and a barrier then shares them.
 #if defined(__METAL_VERSION__)

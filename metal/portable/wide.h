@@ -153,6 +153,15 @@ MK_INLINE void load_wide(const device T* from, thread float* to) {
   to_floats(load_pack<N>(from), to);
 }
 
+// The first `count` of N elements that lie `gap` apart, and then zeros.
+template <int N, typename T>
+MK_INLINE Pack<T, N> gather_pack(const device T* from, int64_t gap, uint count) {
+  Pack<T, N> pack;
+  MK_UNROLL
+  for (int i = 0; i < N; i++) pack.values[i] = uint(i) < count ? from[i * gap] : T(0.0f);
+  return pack;
+}
+
 // Step is the stride between neighbours if that is 0, or 1 and they are aligned. Otherwise it is
 // -1.
 template <int N, int Step, typename T>

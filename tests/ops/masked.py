@@ -131,6 +131,7 @@ MM_ENTRY = Entry(
             mm(f"out-{size}", (2 * size, 600, 72), size, mask_out=BOOL, fill=-2.0, dtypes=BF16)
             for size in (16, 64, 128)
         ),
+        mm("realigned", (515, 517, 131), 64, mask_out=BOOL, dtypes=BF16),
         mm("many-blocks-along-k", (16, 24, 1700), 16, mask_lhs=BOOL, dtypes=F16),
         mm("splits-k", (24, 40, 4500), 32, mask_lhs=BOOL, mask_out=BOOL, fill=3.0),
         mm("many-blocks-along-n", (16, 2300, 16), 16, mask_out=BOOL, dtypes=F16),

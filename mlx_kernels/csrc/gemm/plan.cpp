@@ -1,5 +1,6 @@
 #include "gemm/plan.h"
 
+#include "gemm/realign.h"
 #include "masked/launch.h"
 #include "runtime/arithmetic.h"
 
@@ -74,6 +75,15 @@ Tiling choose_tiling(const Problem& p, bool background, const GpuLimits& limits)
   return t;
 }
 
+// Loading half precision element by element takes several times as long, for each tile that uses
+// the operand. A copy reads its skipped blocks too.
+bool is_worth_copying(const Problem& p, Role role, const GpuLimits& limits) {
+  double work = double(p.m) * p.n * p.k * p.batch_count() * p.terms();
+  int least_uses = p.has(role == role_a ? role_lhs_mask : role_rhs_mask) ? 2048 : 512;
+  return info(p.element()).bytes == 2 && p.strides(role).row != 0 && p.strides(role).column != 0 &&
+         (role == role_a ? p.n : p.m) >= least_uses && work >= double(limits.cores) * (1 << 22);
+}
+
 }  // namespace
 
 Plan plan(Problem p, const GpuLimits& limits) {
@@ -87,7 +97,20 @@ Plan plan(Problem p, const GpuLimits& limits) {
   bool background = limits.background_products && (bytes == 2 || suits_tf32);
   bool by_columns = p.strides(role_out).column != 1;
   Tiling t = choose_tiling(p, background, limits);
-  split_k(p, std::min(limits.cores / tile_count(p, t), p.k / 2048));
+  Plan plan;
+  auto packed = [&](Role role, bool along_rows, int64_t extent) {
+    int chunk = 16 / info(p.operands[role].element).bytes;
+    return extent % chunk == 0 && p.vector_width(role, along_rows) == chunk;
+  };
+  auto made_packed = [&](Role role, bool along_rows, int64_t extent) {
+    if (packed(role, along_rows, extent)) return true;
+    if (!is_worth_copying(p, role, limits)) return false;
+    realign(plan, p, role, along_rows, limits);
+    return true;
+  };
+  bool a_packed = made_packed(role_a, a_along_k, a_along_k ? p.k : p.m);
+  bool b_packed = made_packed(role_b, !b_along_k, b_along_k ? p.k : p.n);
+  split_k(plan, p, std::min(limits.cores / tile_count(p, t), p.k / 2048));
   int stage = stage_bytes(t, a_along_k, bytes), out_size = info(p.operands[role_out].element).bytes;
   int stages =
       std::clamp(std::min(limits.threadgroup_bytes - 1024, t.kilobytes << 10) / stage, 1, 8);
@@ -95,10 +118,6 @@ Plan plan(Problem p, const GpuLimits& limits) {
   int out_bytes =
       by_columns ? t.wide * std::max(t.narrow * out_size, 128) : t.narrow * t.wide * out_size;
   int tile_bytes = std::max(stages * stage, out_bytes);
-  auto packed = [&](Role role, bool along_rows, int64_t extent) {
-    int chunk = 16 / info(p.operands[role].element).bytes;
-    return extent % chunk == 0 && p.vector_width(role, along_rows) == chunk;
-  };
   Launch launch = start_launch("gemm", p);
   launch.config.number("narrow", t.narrow)
       .number("wide", t.wide)
@@ -116,8 +135,8 @@ Plan plan(Problem p, const GpuLimits& limits) {
       .flag("a_along_k", a_along_k)
       .flag("b_along_k", b_along_k)
       .flag("out_by_columns", by_columns)
-      .flag("a_packed", packed(role_a, a_along_k, a_along_k ? p.k : p.m))
-      .flag("b_packed", packed(role_b, !b_along_k, b_along_k ? p.k : p.n))
+      .flag("a_packed", a_packed)
+      .flag("b_packed", b_packed)
       .flag("out_packed", packed(role_out, !by_columns, by_columns ? p.m : p.n))
       .flag("scales_steps", scales_steps(p))
       .flag("scales_output", scales(p, role_out_mask));
@@ -127,7 +146,8 @@ Plan plan(Problem p, const GpuLimits& limits) {
   launch.registers = std::max(65536 / launch.threads / resident,
                               t.strips * t.narrow / 2 * (scales_steps(p) ? 2 : 1) + 64 +
                                   (background && bytes == 4 ? 16 * t.strips : 0));
-  return plan_tiles(launch, p, t.narrow, t.wide, t.narrow * t.wide, limits);
+  add_tiles(plan, launch, p, t.narrow, t.wide, t.narrow * t.wide, limits);
+  return plan;
 }
 
 }  // namespace mk::gemm

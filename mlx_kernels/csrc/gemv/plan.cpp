@@ -38,7 +38,8 @@ Tiling choose_tiling(const Problem& p, const GpuLimits& limits) {
                                       !t.along_k     ? 16 * 8 / std::max(t.chunk, 4)
                                       : sparse_tiles ? 4
                                                      : 8);
-  for (int fewest = t.along_k ? 1 : 4;; row_lanes /= 2) {
+  // Narrow tiles of columns read memory badly. They save a split, but a long k gets one anyway.
+  for (int fewest = t.along_k ? 1 : p.k >= 8192 ? 16 : 4;; row_lanes /= 2) {
     t.k_lanes = std::min<int64_t>(t.threads / row_lanes, power_above(t.entries));
     if (row_lanes <= fewest || tile_count(p, t) >= limits.cores * (t.along_k ? 4 : 1) / 2) break;
   }
@@ -60,7 +61,8 @@ int64_t choose_splits(const Problem& p, const Tiling& t, const GpuLimits& limits
 Plan plan(Problem p, const GpuLimits& limits) {
   p = oriented(p);
   Tiling t = choose_tiling(p, limits);
-  split_k(p, choose_splits(p, t, limits));
+  Plan plan;
+  split_k(plan, p, choose_splits(p, t, limits));
   int64_t splits = p.split_depth ? p.batch[0].extent : 1;
 
   auto covers = [](int block, int extent) { return block == 0 || block >= extent; };
@@ -93,7 +95,8 @@ Plan plan(Problem p, const GpuLimits& limits) {
       4 * std::max(listed ? slab * (t.along_k ? 1 : 1 + t.vectors) + t.threads / 32 : 0,
                    sharing * t.tile_rows() * vectors_at_once);
   launch.registers = t.vectors > 1 ? 128 : 64;
-  return plan_tiles(launch, p, t.tile_rows(), t.vectors, t.tile_rows() * memory_work, limits);
+  add_tiles(plan, launch, p, t.tile_rows(), t.vectors, t.tile_rows() * memory_work, limits);
+  return plan;
 }
 
 }  // namespace mk::gemv

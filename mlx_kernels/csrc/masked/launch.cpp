@@ -5,7 +5,7 @@
 
 namespace mk::masked {
 
-void split_k(Problem& p, int64_t splits) {
+void split_k(Plan& plan, Problem& p, int64_t splits) {
   // A multiple of every block and step.
   int64_t depth = round_up(ceil_div(p.k, std::max<int64_t>(splits, 1)), 128);
   if (depth >= p.k) return;
@@ -20,26 +20,28 @@ void split_k(Problem& p, int64_t splits) {
   p.batch.insert(p.batch.begin(), dim);
   p.split_depth = depth;
   p.operands[role_out].element = Element::f32;
+  p.operands[role_out].scratch = plan.scratch.size();
+  plan.scratch.push_back({Element::f32, dim.extent * dim.strides[role_out]});
 }
 
 Launch start_launch(const std::string& family, const Problem& p) {
-  Binding out = {p.split_depth ? Source::scratch : Source::output, 0, Access::create,
-                 p.operands[role_out].element};
   Launch launch{family + "/product.h", family + "::product"};
   bool small_strides = true;
   for (int role = 0; role < roles; role++) {
     const Operand& operand = p.operands[role];
     small_strides &= uint64_t(operand.strides.row | operand.strides.column) >> 32 == 0;
-    launch.bind({role == role_out ? out
-                                  : Binding{Source::input, std::max(operand.input, 0), Access::read,
-                                            operand.element}});
+    Binding binding = role == role_out ? Binding{Source::output, 0, Access::create, operand.element}
+                                       : Binding{Source::input, std::max(operand.input, 0),
+                                                 Access::read, operand.element};
+    if (operand.scratch >= 0) binding.source = Source::scratch, binding.index = operand.scratch;
+    launch.bind({binding});
   }
   launch.config.type("T", p.element())
       .type("OutMask", p.operands[role_out_mask].element)
       .type("LhsMask", p.operands[role_lhs_mask].element)
       .type("RhsMask", p.operands[role_rhs_mask].element)
       .type("Threshold", p.operands[role_threshold].element)
-      .type("Out", out.element)
+      .type("Out", p.operands[role_out].element)
       .type("Stride", small_strides ? Element::u32 : Element::i64)
       .flag("has_out_mask", p.has(role_out_mask))
       .flag("has_lhs_mask", p.has(role_lhs_mask))
@@ -54,9 +56,8 @@ Launch start_launch(const std::string& family, const Problem& p) {
   return launch;
 }
 
-Plan plan_tiles(const Launch& launch, const Problem& p, int tile_rows, int tile_columns,
-                int64_t depth_work, const GpuLimits& limits) {
-  Plan plan;
+void add_tiles(Plan& plan, const Launch& launch, const Problem& p, int tile_rows, int tile_columns,
+               int64_t depth_work, const GpuLimits& limits) {
   Header header = p.header();
   header.row_tiles = ceil_div(p.m, tile_rows);
   header.column_tiles = ceil_div(p.n, tile_columns);
@@ -71,12 +72,10 @@ Plan plan_tiles(const Launch& launch, const Problem& p, int tile_rows, int tile_
   });
   if (p.split_depth) {
     int64_t splits = p.batch[0].extent, outputs = p.batch[0].strides[role_out];
-    plan.scratch.push_back({Element::f32, splits * outputs});
-    Binding partials = {Source::scratch, 0, Access::read, Element::f32};
+    Binding partials = {Source::scratch, p.operands[role_out].scratch, Access::read, Element::f32};
     sum_to::add_sum(plan, sum_to::sum_of_shares(splits, outputs, p.result), partials, partials,
                     limits);
   }
-  return plan;
 }
 
 }  // namespace mk::masked

@@ -36,6 +36,7 @@ struct Operand {
   Element element;
   int misalignment;
   Strides strides;
+  int scratch = -1;  // if a GPU plan has it there instead
 };
 
 using BatchDims = mx::SmallVector<BatchDim, 4>;
