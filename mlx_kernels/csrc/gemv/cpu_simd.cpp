@@ -227,12 +227,8 @@ class GemvWorker {
         for (int64_t i = row - task.first_row; i < end - task.first_row; i++)
           y[i] = scale == 0 ? T(p_.fill) : y[i] * scale;
       }
-      Out* to = operands.template at<Out>(role_out, task.first_row, task.first_column + v);
-      if (stride == 1) {
-        convert_run(y, rows, to);
-      } else {
-        for (int64_t i = 0; i < rows; i++) store_part(to + i * stride, splat(y[i]), 1);
-      }
+      write_run(y, rows, operands.template at<Out>(role_out, task.first_row, task.first_column + v),
+                stride);
     }
   }
 

@@ -96,12 +96,8 @@ inline Source weights_of(const CpuReduction& r) {
 template <typename T>
 __attribute__((noinline)) void read_values(const Source& source, int64_t at, int64_t stride,
                                            int count, T* to, int64_t ahead = 0) {
-  with_real_type(source.element, source.data, [&](auto* data) {
-    for (int i = 0; ahead && stride == 1 && i < count; i += 64 / sizeof(*data))
-      __builtin_prefetch(data + at + ahead + i, 0, 2);
-    read_run(data + at, stride, stride == 0 ? 1 : count, to);
-  });
-  for (int i = 1; stride == 0 && i < count; i++) to[i] = to[0];
+  with_real_type(source.element, source.data,
+                 [&](auto* data) { read_rows(data + at, {count, stride, 1, 0, 0, ahead}, to); });
 }
 
 // Terms [first, first + count) of one output, as one run.
@@ -182,7 +178,7 @@ void read_across(const CpuReduction& r, const Source& source, const Tile& tile, 
     return with_real_type(source.element, source.data, [&](auto* data) {
       for_rows_across(
           r, tile, first, count, source.offset, source.stride,
-          [&](int64_t at, Rows rows, int slot) { read_rows(data + at, rows, to + slot); });
+          [&](int64_t at, const Rows& rows, int slot) { read_rows(data + at, rows, to + slot); });
     });
   }
   for (int term = 0; term < count; term++) {
@@ -204,15 +200,7 @@ void write_values(const T* from, int count, Element element, void* out, int64_t 
   }
   with_real_type(element, out, [&]<typename Stored>(const Stored* data) {
     Stored* to = const_cast<Stored*>(data) + at;
-    if constexpr (!is_half<Stored>) {
-      for (int i = 0; stride == 1 && i < count; i++) to[i] = from[i];
-      for (int i = 0; stride != 1 && i < count; i++) to[i * stride] = from[i];
-    } else if constexpr (std::is_same_v<T, float>) {
-      if (stride == 1) return convert_run(from, count, to);
-      Stored rounded[buffer_values];
-      convert_run(from, count, rounded);
-      for (int i = 0; i < count; i++) to[i * stride] = rounded[i];
-    }
+    if constexpr (!is_half<Stored> || std::is_same_v<T, float>) write_run(from, count, to, stride);
   });
 }
 

@@ -98,7 +98,7 @@ class SoftmaxWriter {
                 result(rule, load(values_ + i), r_.where ? kept_ : nullptr, weights_, i));
       }
       for_rows_across(r_, tile, first, count, &Place::out, &Dim::out_stride,
-                      [&](int64_t at, Rows rows, int slot) {
+                      [&](int64_t at, const Rows& rows, int slot) {
                         if (rows.stride == 1 && sizeof(T) == 4) {
                           return with_float_type<T>(op.out_element, [&]<typename Out>(Out*) {
                             write_rows(values_ + slot, rows, static_cast<Out*>(op.out) + at);

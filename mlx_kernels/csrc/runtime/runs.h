@@ -97,6 +97,24 @@ MK_INLINE void read_run(const Stored* from, int64_t stride, int64_t count, T* to
   read_strided(from, stride, count, to);
 }
 
+// The way back. Half precision is rounded from float.
+template <typename T, typename Stored>
+void write_run(const T* from, int64_t count, Stored* to, int64_t stride) {
+  if constexpr (is_half<Stored>) {
+    if (stride == 1) return convert_run(from, count, to);
+    constexpr int most = 256;
+    Stored rounded[most];
+    for (int64_t i = 0; i < count; i += most) {
+      int part = least<int64_t>(most, count - i);
+      convert_run(from + i, part, rounded);
+      for (int j = 0; j < part; j++) to[(i + j) * stride] = rounded[j];
+    }
+  } else {
+    for (int64_t i = 0; stride == 1 && i < count; i++) to[i] = from[i];
+    for (int64_t i = 0; stride != 1 && i < count; i++) to[i * stride] = from[i];
+  }
+}
+
 // Calls body with `data` as a pointer to its real element type.
 template <typename Body>
 MK_INLINE void with_real_type(Element element, const void* data, Body body) {

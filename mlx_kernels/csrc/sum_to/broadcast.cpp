@@ -1,6 +1,5 @@
 #include "sum_to/broadcast.h"
 
-#include "mlx/backend/common/utils.h"
 #include "mlx/ops.h"
 #include "reduce/primitive.h"
 #include "runtime/op.h"

@@ -88,9 +88,10 @@ class SumTo : public Op {
                              const std::vector<mx::array>&) override {
     mx::array spread = expand(cotangents[0], -1, settings_.blocks.columns, primals[1]);
     spread = expand(spread, -2, settings_.blocks.rows, primals[1]);
+    spread = broadcast_like(spread, primals[1], stream());
     std::vector<mx::array> gradients;
     for (int argnum : argnums) {
-      mx::array gradient = broadcast_like(spread, primals[1], stream());
+      mx::array gradient = spread;
       if (primals.size() > 2) gradient = mx::multiply(gradient, primals[3 - argnum], stream());
       gradients.push_back(mx::astype(gradient, primals[argnum].dtype(), stream()));
     }
