@@ -49,7 +49,9 @@ def check_random_case(seed):
     entry = ENTRIES[rng.choice(len(ENTRIES), p=weights / weights.sum())]
     how = rng.choice(["plain", "compile", "vmap", "jvp", "vjp"])
     differentiates = how in ("jvp", "vjp") and entry.differentiable
-    dtypes = [d for d in entry.dtypes if mx.issubdtype(d, mx.inexact) and d != mx.float64]
+    dtypes = [d for d in entry.dtypes if d != mx.float64]
+    if differentiates or rng.integers(3):
+        dtypes = [d for d in dtypes if mx.issubdtype(d, mx.inexact)]
     dtypes = [d for d in dtypes if d.size >= 4 or not differentiates]
     call = Call(entry, entry.random_case(rng), dtypes[rng.integers(len(dtypes))])
     layouts = [*views.VIEWS, *[mx.contiguous] * 3]

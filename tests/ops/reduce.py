@@ -63,6 +63,7 @@ def regimes(case):
         case("odd-rows", (3, 4099), -1, dtypes=BF16 + F32),
         case("stashed-rows", (2, 9001), -1, dtypes=F32),
         case("stashed-columns", (700, 40), 0),
+        case("odd-rows-of-bytes", (5, 513), -1, dtypes=(mx.int8,)),
         case("split-rows", (2, 300_001), -1, dtypes=F32),
         case("columns", (300, 72), 0, dtypes=BF16 + F32),
         case("odd-columns", (2, 130, 33), 1, where=(130, 1)),

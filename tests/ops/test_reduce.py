@@ -199,6 +199,16 @@ def test_gradient_of_an_extreme_counts_every_selected_tie(backend, name, shape, 
         np.testing.assert_allclose(to_numpy(got), np.where(where, expected, 0), rtol=1e-6)
 
 
+@pytest.mark.parametrize("name", ["max", "logsumexp", "softmax", "var"])
+def test_shapeless_gradient_refuses_a_cotangent_that_no_longer_fits(name):
+    op = functools.partial(getattr(mk, name), axis=-1)
+    mx.eval(cotangent := op(normal(2, 4)))
+    gradient = mx.compile(lambda x: mx.vjp(op, [x], [cotangent])[1][0], shapeless=True)
+    assert gradient(normal(2, 4)).shape == (2, 4)
+    with pytest.raises(ValueError, match="broadcast"):
+        gradient(normal(6, 4))
+
+
 def test_product_with_zeros_has_both_derivatives(backend):
     assert mx.grad(mk.prod)(mx.array([2.0, 0, 3])).tolist() == [0, 6, 0]
     second = mx.grad(lambda x: mx.grad(mk.prod)(x)[0])

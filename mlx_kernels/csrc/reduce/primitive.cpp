@@ -24,7 +24,8 @@ class Reduce : public Op {
   // Runs at the call, and again when a shapeless compiled function meets new shapes.
   std::vector<mx::Shape> output_shapes(const std::vector<mx::array>& inputs) override {
     const mx::array& x = inputs[0];
-    if (settings_.has_where(inputs.size())) check_where(inputs[1], x);
+    if (settings_.has_where(inputs.size())) check_broadcasts("where", inputs[1], x);
+    if (is_weighted(settings_.softmax)) check_broadcasts("The cotangent", inputs.back(), x);
     mx::Shape shape;
     int64_t length = 1;
     for (int ndim = x.ndim(), d = 0; d < ndim; d++) {
@@ -147,12 +148,12 @@ class Reduce : public Op {
     return result;
   }
 
-  void check_where(const mx::array& where, const mx::array& x) const {
-    bool fits = where.ndim() <= x.ndim();
-    for (int d = 1; fits && d <= int(where.ndim()); d++)
-      fits = where.shape(-d) == 1 || where.shape(-d) == x.shape(-d);
+  void check_broadcasts(const char* what, const mx::array& array, const mx::array& x) const {
+    bool fits = array.ndim() <= x.ndim();
+    for (int d = 1; fits && d <= int(array.ndim()); d++)
+      fits = array.shape(-d) == 1 || array.shape(-d) == x.shape(-d);
     if (!fits)
-      refuse(op_name_.c_str(), "where has shape ", where.shape(), ", but must broadcast to ",
+      refuse(op_name_.c_str(), what, " has shape ", array.shape(), ", but must broadcast to ",
              x.shape(), ".");
   }
 

@@ -75,7 +75,7 @@ void tile_rows(Tiling& t, const Settings& settings, const Problem& p, const GpuL
   if (settings.softmax) make_room_for_row(t, settings, p, limits);
 
   int most = most_lanes(t);
-  t.staged = settings.softmax && p.kept.size() == 1 && p.reduced.size() == 1 &&
+  t.staged = settings.softmax && !t.peels && p.kept.size() == 1 && p.reduced.size() == 1 &&
              inner.out_stride == 1 && t.steps > 2 && most <= 32 &&
              (load_bytes < 16 || (t.steps < 16 && t.steps % 2 == 1));
   // Few lanes merge cheaply, and the first-level cache keeps the rest of what a narrow load

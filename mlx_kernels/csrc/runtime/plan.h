@@ -47,7 +47,7 @@ class Config {
 
  private:
   Config& add(const char* type, const char* name, const std::string& value) {
-    text_ += std::string("  MK_CONST ") + type + " " + name + " = " + value + ";\n";
+    text_.append("  MK_CONST ").append(type).append(" ").append(name) += " = " + value + ";\n";
     return *this;
   }
 
