@@ -60,6 +60,7 @@ struct Loader {
       uint depth = Shape::along_k ? step.depth(column) : step.depth(i * row_step, row, row_step);
       bool present = depth < operands.k();
       if (IsWide && C::has_rhs_mask) present = present && operands.rhs_scale(depth, line) != 0.0f;
+      if (!IsWide && C::stack > 1) present = present && operands.lhs_scale(line, depth) != 0.0f;
       const device T* source = from + (Shape::along_k ? line * line_stride : depth * k_stride);
       threadgroup T* target = to + offset(i);
       if constexpr (packed) {

@@ -41,7 +41,7 @@ struct Output {
   static MK_INLINE bool is_skipped(const thread Operands<C>& operands, const thread Tile<C>& tile,
                                    uint line) {
     uint column = tile.first_column + line;
-    return column < operands.n() && operands.out_scale(tile.first_row, column) == 0.0f;
+    return column < operands.n() && !tile.keeps(operands, column);
   }
 
   template <typename Product>
@@ -52,16 +52,23 @@ struct Output {
     barrier();
     MK_UNROLL
     for (int s = 0; s < C::strips; s++) {
-      float scale = C::scales_output
-                        ? operands.out_scale(tile.first_row,
-                                             min(tile.column(line + 64 * s), operands.n() - 1))
+      uint column = min(tile.column(line + 64 * s), operands.n() - 1);
+      float scales[C::stack];
+      MK_UNROLL
+      for (int i = 0; i < C::stack; i++) {
+        scales[i] = C::scales_output || C::stack > 1
+                        ? operands.out_scale(tile.block_row(operands, i), column)
                         : 1.0f;
+      }
       MK_UNROLL
       for (int i = 0; i < 2 * Product::tiles; i++) {
         uint wide = line + 64 * s + i % 2 * 8 + fragment_row(lane);
         uint narrow = i / 2 * 8 + fragment_column(lane);
+        float scale = scales[i / 2 * C::stack / Product::tiles];
         float pair[2] = {scale * product.sums[s][i / 2][i % 2 * 2],
                          scale * product.sums[s][i / 2][i % 2 * 2 + 1]};
+        // This block was multiplied for the sake of another in its stack.
+        if (C::stack > 1 && scale == 0.0f) pair[0] = pair[1] = operands.fill;
         if constexpr (by_columns) {
           write_wide<2>(pair, memory + Layout::offset(wide, narrow));
         } else {

@@ -1,4 +1,4 @@
-// The block-masked matrix product. Skipped blocks are neither loaded nor multiplied.
+// The block-masked matrix product. Skipped blocks of an operand are never loaded.
 #pragma once
 
 #include "gemm/loader.h"

@@ -1,8 +1,9 @@
 // Which blocks a threadgroup multiplies.
 //
-// Its tile is C::narrow rows of one block row, by C::wide columns. The columns come in pieces,
-// gathered from those that the output mask keeps. Along k it steps through the units that the
-// operand masks keep. Both lists are read off the masks by ballots, and never stored.
+// Its tile is C::narrow rows of C::stack block rows, by C::wide columns. The columns come in
+// pieces, gathered from those that the output mask keeps in any of these rows. Along k it steps
+// through the units that the operand masks keep. Both lists are read off the masks by ballots, and
+// never stored.
 #pragma once
 
 #include "masked/operands.h"
@@ -50,22 +51,33 @@ struct Tile {
     return gathered ? piece_columns[line / C::piece] + line % C::piece : first_column + line;
   }
 
+  MK_INLINE uint block_row(const thread Operands<C>& operands, int i) const thread {
+    return i == 0 ? first_row : min(first_row + i * (C::narrow / C::stack), operands.m() - 1);
+  }
+
+  MK_INLINE bool keeps(const thread Operands<C>& operands, uint column) const thread {
+    bool kept = false;
+    MK_UNROLL
+    for (int i = 0; i < C::stack; i++)
+      kept |= operands.out_scale(block_row(operands, i), column) != 0.0f;
+    return kept;
+  }
+
   MK_INLINE void find_pieces(const thread Operands<C>& operands, threadgroup uint* columns,
                              uint lane) const thread {
     constexpr int at_once = 4;
     uint first = first_column / C::piece, seen = 0;
     for (uint start = 0; start < operands.n() && seen < first + pieces;
          start += at_once * simd_lanes * C::piece) {
-      float scales[at_once];
+      bool wanted[at_once];
       MK_UNROLL
-      for (int i = 0; i < at_once; i++) {
-        scales[i] = operands.out_scale(
-            first_row, min(start + (i * simd_lanes + lane) * C::piece, operands.n() - 1));
-      }
+      for (int i = 0; i < at_once; i++)
+        wanted[i] =
+            keeps(operands, min(start + (i * simd_lanes + lane) * C::piece, operands.n() - 1));
       MK_UNROLL
       for (int i = 0; i < at_once; i++) {
         uint at = start + (i * simd_lanes + lane) * C::piece;
-        bool kept = at < operands.n() && scales[i] != 0.0f;
+        bool kept = at < operands.n() && wanted[i];
         uint votes = ballot(kept);
         uint slot = seen + popcount(votes & ((1u << lane) - 1)) - first;
         if (kept && slot < pieces) columns[slot] = at;
@@ -137,7 +149,7 @@ struct Walk {
     return step;
   }
 
-  // Not 0 if the unit is kept for any of the tile's columns.
+  // Not 0 if the unit is kept for any of the tile's rows and columns.
   static MK_INLINE float scale(const thread Operands<C>& operands, const thread Tile<C>& tile,
                                uint depth) {
     if (depth >= operands.k()) return 0.0f;
@@ -149,7 +161,13 @@ struct Walk {
             operands.rhs_scale(depth, min(tile.column(p * C::piece), operands.n() - 1)) != 0.0f;
       }
     }
-    return wanted ? operands.lhs_scale(tile.first_row, depth) : 0.0f;
+    if (!wanted) return 0.0f;
+    // Stacked rows have a bool mask, whose scales cannot cancel.
+    float sum = operands.lhs_scale(tile.first_row, depth);
+    MK_UNROLL
+    for (int i = 1; i < C::stack; i++)
+      sum += operands.lhs_scale(tile.block_row(operands, i), depth);
+    return sum;
   }
 };
 

@@ -10,10 +10,13 @@ import pytest
 
 import mlx_kernels as mk
 from mlx_kernels import reference
+from mlx_kernels._ext import seam
 from mlx_kernels.reference import to_numpy
 from tests.harness import views
+from tests.harness.backends import Backend
 from tests.harness.call import Call, assert_close
 from tests.harness.planning import APPLE, H100, planned
+from tests.metal import simulator
 from tests.ops.masked import GEMV_ENTRY, MM_ENTRY
 from tests.ops.test_hadamard import normal
 from tests.toolchain import ROOT
@@ -194,7 +197,7 @@ def test_random_plans_stay_within_apples_limits(entry):
             assert launch.threads <= 256 and launch.threadgroup_bytes <= 32 << 10
 
 
-@pytest.mark.parametrize("block", [16, 64, 128])
+@pytest.mark.parametrize("block", [16, 32, 64, 128])
 @pytest.mark.parametrize("which", ["", "mask_lhs", "mask_rhs", "mask_out", "scale", "all"])
 @pytest.mark.parametrize("dtype", [mx.bfloat16, mx.float32], ids=str)
 @pytest.mark.skipif(not mx.is_available(mx.gpu), reason="the widest tiles are for large GPUs")
@@ -212,6 +215,28 @@ def test_product_that_fills_the_gpu(block, which, dtype):
     values = {name: to_numpy(mask) for name, mask in masks.items()}
     expected = reference.block_masked_mm(to_numpy(a), to_numpy(b), block, **values)
     assert_close(mk.block_masked_mm(a, b, block, **masks), expected)
+
+
+@pytest.mark.skipif(not simulator.AVAILABLE, reason="only Hopper's plans stack block rows")
+@pytest.mark.parametrize(("block", "layout"), [(16, mx.contiguous), (32, views.transposed)])
+def test_stacked_block_rows_each_follow_their_own_masks(block, layout):
+    a, b = normal(136, 200, dtype=mx.bfloat16), normal(200, 104, dtype=mx.bfloat16)
+    m, k, n = (-(-extent // block) for extent in (136, 200, 104))
+    kept, scales = normal(m, k) > 0.5, mx.maximum(normal(m, n) - 0.5, 0)
+    expected = reference.block_masked_mm(
+        to_numpy(a), to_numpy(b), block, to_numpy(scales), to_numpy(kept), fill=2.0
+    )
+    mx.eval(a := layout(spoiled(a, kept, block, block)))
+    hopper = seam.GpuLimits(cores=1, background_products=True)
+
+    def product():
+        return mk.block_masked_mm(a, b, block, scales, kept, fill=2.0)
+
+    assert f"stack = {64 // block};" in planned(product, hopper)[-1].metal_source
+    with Backend(mx.cpu, limits=hopper, simulated_threads=1024).active():
+        assert_close(product(), expected)
+        turned = mk.block_masked_mm(b.T, a.T, block, scales.T, mask_rhs=kept.T, fill=2.0)
+        assert_close(turned, expected.T)
 
 
 def test_tangent_of_another_dtype(backend):

@@ -21,7 +21,7 @@ struct Tiling {
   int threads() const { return wide / 64 / strips * 128; }
 };
 
-// A tile lies in one block row, so the mask that changes along k should be the left one.
+// A tile lies in few block rows, so the mask that changes along k should be the left one.
 bool should_transpose(const Problem& p) {
   if (p.has(role_lhs_mask) != p.has(role_rhs_mask)) return p.has(role_rhs_mask);
   return p.n < 64 && p.n < p.m;
@@ -57,9 +57,18 @@ int64_t tile_count(const Problem& p, const Tiling& t) {
   return p.batch_count() * ceil_div(p.m, t.narrow) * ceil_div(p.n, t.wide);
 }
 
+// Small blocks are bound by loading the wide tile, so block rows share it, with zeros for the
+// blocks that one of them skips. That takes no more steps than they would apart, but longer ones.
+int most_rows(const Problem& p, bool background, const GpuLimits& limits) {
+  if (p.blocks.m == 0) return 128;
+  bool stacks =
+      background && !scales_steps(p) && p.n > 64 && tile_count(p, {64, 256}) >= limits.cores;
+  return std::max(p.blocks.m, stacks ? 64 : 0);
+}
+
 Tiling choose_tiling(const Problem& p, bool background, const GpuLimits& limits) {
   int narrow = std::clamp<int>(power_above(p.m), 16, background ? 128 : 64);
-  if (p.blocks.m) narrow = std::min(narrow, p.blocks.m);
+  narrow = std::min(narrow, most_rows(p, background, limits));
   Tiling t = {narrow, 256 / info(p.element()).bytes, 1, 24};
   if (limits.threadgroup_bytes > 64 << 10)
     t = p.has(role_out_mask) ? Tiling{narrow, 128, 2, 74} : Tiling{narrow, 256, 4, 110};
@@ -120,6 +129,7 @@ Plan plan(Problem p, const GpuLimits& limits) {
   int tile_bytes = std::max(stages * stage, out_bytes);
   Launch launch = start_launch("gemm", p);
   launch.config.number("narrow", t.narrow)
+      .number("stack", p.blocks.m ? ceil_div(t.narrow, p.blocks.m) : 1)
       .number("wide", t.wide)
       .number("strips", t.strips)
       .number("stages", stages)
