@@ -27,6 +27,9 @@ std::optional<Tiling> in_registers(const Pass& pass, int columns, const GpuLimit
   constexpr int usual_threads = 128, usual_thread_values = 32;
   Tiling t{};
   t.width = std::min<int>(vector_width(pass), power_below(max_thread_values / pass.order));
+  // Two values from each of 28 lines would leave few groups on a core, and one fills the lanes.
+  bool slim = is_half(pass.in) && pass.order == 28 && pass.run() * columns == simd_lanes;
+  if (slim) t.width = 1;
   t.columns = std::min(columns, simd_lanes * t.width);
   int64_t vectors = pass.run() * t.columns / t.width;
   if (vectors > 1 << 16) return std::nullopt;
@@ -60,7 +63,7 @@ std::optional<Tiling> in_registers(const Pass& pass, int columns, const GpuLimit
     t.bytes = values / t.width * t.part * 4;
   }
   // Half precision has twice the arithmetic for each byte, so it needs more groups on a core.
-  t.registers = !is_half(pass.in) || (one_round && pass.order == 28) ? 128 : 84;
+  t.registers = slim ? 64 : !is_half(pass.in) || (one_round && pass.order == 28) ? 128 : 84;
   t.prefetch = is_half(pass.in) && values >= 10000;
   return t;
 }
