@@ -18,7 +18,7 @@ struct State {
 
 // How many of a, b, c and d an operator uses.
 constexpr int state_values(int op, int mode) {
-  if (op == op_var || op == op_std) return 4;
+  if (op == op_var || op == op_std || is_of_spread(mode)) return 4;
   return op == op_logsumexp && sums_weights(mode) ? 3 : op == op_mean || op == op_logsumexp ? 2 : 1;
 }
 
@@ -32,9 +32,10 @@ MK_INLINE V tie_key(V x) {
   return Mode == min_gradient ? -x : Mode == absmax_gradient ? Math::magnitude(x) : x;
 }
 
-template <int Op, typename V, typename I, typename Math, int Mode = no_softmax>
+template <int Slot, typename V, typename I, typename Math, int Mode = no_softmax>
 struct Reducer {
   using S = State<V, I>;
+  MK_CONST int Op = Slot == op_logsumexp && is_of_spread(Mode) ? int(op_var) : Slot;
   MK_CONST bool takes_max = Op == op_max || Op == op_argmax || Op == op_any || counts_ties(Mode);
   MK_CONST bool takes_min = Op == op_min || Op == op_argmin || Op == op_all;
   MK_CONST bool spreads = Op == op_var || Op == op_std;
@@ -169,11 +170,15 @@ struct Reducer {
     }
   }
 
+  static MK_INLINE V freedom(S s, V ddof) {
+    return (s.b > ddof) & (s.b > number(0)) ? s.b - ddof : number(0);
+  }
+
   static MK_INLINE V finish(S s, V ddof) {
     if constexpr (Op == op_mean) {
       return s.a / s.b;
     } else if constexpr (spreads) {
-      V variance = s.d / ((s.b > ddof) & (s.b > number(0)) ? s.b - ddof : number(0));
+      V variance = s.d / freedom(s, ddof);
       return Op == op_std ? Math::sqrt(variance) : variance;
     } else if constexpr (Op == op_logsumexp) {
       return finite(s.a) + Math::log(s.b);
@@ -194,7 +199,12 @@ struct Normalizer {
   V base, by, centre;
 
   template <typename I>
-  static MK_INLINE Normalizer of(State<V, I> s) {
+  static MK_INLINE Normalizer of(State<V, I> s, V ddof) {
+    if constexpr (is_of_spread(Mode)) {
+      using R = Reducer<op_std, V, I, Math>;
+      V slope = Mode == var_gradient ? R::number(2) : R::number(1) / R::finish(s, ddof);
+      return Normalizer{s.c, slope / R::freedom(s, ddof), s.a};
+    }
     V base = counts_ties(Mode) ? s.a : Reducer<op_logsumexp, V, I, Math>::finite(s.a);
     if (Mode == log_softmax) return Normalizer{base, Math::log(s.b), base};
     V share = Math::template number<V>(1) / s.b;
@@ -203,6 +213,7 @@ struct Normalizer {
 
   MK_INLINE V apply(V x, V weight) const MK_THREAD {
     if (Mode == log_softmax) return (x - base) - by;
+    if (is_of_spread(Mode)) return ((x - base) - centre) * (by * weight);
     if constexpr (counts_ties(Mode)) {
       // A row with NaN has no ties, and gets 0 / 0 throughout.
       V zero = Math::template number<V>(0), one = Math::template number<V>(1);

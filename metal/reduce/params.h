@@ -26,7 +26,7 @@ enum Operator {
 
 // These write an output for each value, from the state of op_logsumexp. Gradients take the
 // cotangent w as a further input. An extreme's is logsumexp's at a temperature of 0: p is shared by
-// the ties.
+// the ties. For a spread's, that state is the variance's.
 enum Normalize {
   no_softmax,
   plain_softmax,        // p
@@ -35,6 +35,8 @@ enum Normalize {
   min_gradient,         // p * w
   max_gradient,         // p * w
   absmax_gradient,      // p * w * sign(x)
+  var_gradient,         // 2 (x - mean) / (n - ddof) * w
+  std_gradient,         // the same, over 2 std
   softmax_gradient,     // p * (w - sum(p * w))
   log_softmax_gradient  // w - p * sum(w)
 };
@@ -45,6 +47,10 @@ constexpr bool is_weighted(int mode) {
 
 constexpr bool counts_ties(int mode) {
   return mode >= min_gradient && mode <= absmax_gradient;
+}
+
+constexpr bool is_of_spread(int mode) {
+  return mode == var_gradient || mode == std_gradient;
 }
 
 constexpr bool sums_weights(int mode) {

@@ -209,6 +209,17 @@ def test_shapeless_gradient_refuses_a_cotangent_that_no_longer_fits(name):
         gradient(normal(6, 4))
 
 
+@pytest.mark.parametrize(
+    ("name", "shape"), [("var", (9, 7)), ("std", (3, 100_003)), ("var", (9, 50, 6))]
+)
+def test_gradient_of_a_spread_survives_a_large_mean(backend, name, shape):
+    x = normal(*shape) + 1e4
+    op, values = functools.partial(getattr(mk, name), axis=1, ddof=1), to_numpy(x)
+    slopes = (values - values.mean(1, keepdims=True)) / (shape[1] - 1)
+    slopes *= 2 if name == "var" else 1 / values.std(1, ddof=1, keepdims=True)
+    assert_close(mx.vjp(op, [x], [mx.ones_like(op(x))])[1][0], slopes, slack=4)
+
+
 def test_product_with_zeros_has_both_derivatives(backend):
     assert mx.grad(mk.prod)(mx.array([2.0, 0, 3])).tolist() == [0, 6, 0]
     second = mx.grad(lambda x: mx.grad(mk.prod)(x)[0])

@@ -228,7 +228,7 @@ template <int Op = 0>
 const OperatorKernel& operator_kernel(int op, Element work, Normalize mode) {
   if constexpr (Op + 1 < operators) {
     if (op != Op) return operator_kernel<Op + 1>(op, work, mode);
-  } else if (counts_ties(mode) || sums_weights(mode)) {
+  } else if (mode >= min_gradient) {
     return with_mode<min_gradient>(
         mode, [&](auto constant) -> auto& { return float_kernel<Op, constant>(work); });
   }

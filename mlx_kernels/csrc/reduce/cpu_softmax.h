@@ -24,7 +24,8 @@ class SoftmaxWriter {
   void write(const Terms& tile) {
     for (int v = 0; v * lanes<T> < tile.outputs; v++) {
       Rule rule =
-          Rule::of(reinterpret_cast<const typename VectorOperator<op_sum, T>::S*>(tile.states)[v]);
+          Rule::of(reinterpret_cast<const typename VectorOperator<op_sum, T>::S*>(tile.states)[v],
+                   splat(T(r_.ddof)));
       store(bases_ + v * lanes<T>, rule.base);
       store(by_ + v * lanes<T>, rule.by);
       store(centres_ + v * lanes<T>, rule.centre);

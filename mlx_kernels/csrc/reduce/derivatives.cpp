@@ -54,12 +54,14 @@ mx::array Derivatives::reduced(int op, const mx::array& a, Normalize softmax) co
 mx::array Derivatives::fused(Normalize gradient, const mx::array& weights, mx::Dtype dtype) const {
   auto out = Element(dtype.val());
   return reduce("grad", counts_ties(gradient) ? as_constant(x_, stream_) : x_, where_,
-                {settings_.axes, 1u << op_logsumexp, gradient, true, 0, out, out, out}, stream_,
-                weights)[0];
+                {settings_.axes, 1u << op_logsumexp, gradient, true, settings_.ddof, out, out, out},
+                stream_, weights)[0];
 }
 
 mx::array Derivatives::unfused(const mx::array& weights) const {
   mx::Dtype dtype = dtype_of(settings_.real_out);
+  if (is_of_spread(settings_.softmax))
+    return along_slopes(settings_.softmax == var_gradient ? op_var : op_std, weights, dtype);
   bool of_ties = counts_ties(settings_.softmax);
   mx::array p = of_ties ? fused(settings_.softmax, number(1), working_)
                         : reduced(op_logsumexp, x_, plain_softmax);
@@ -91,8 +93,6 @@ Derivatives::Slopes Derivatives::slopes(int op) const {
   };
   auto share = [&](const mx::array& among) { return mx::reciprocal(if_any(among), stream_); };
   switch (op) {
-    case op_sum:
-      return {number(1), std::nullopt, number(1)};
     case op_mean:
       return {number(1), std::nullopt, share(count())};
     case op_prod:
@@ -148,14 +148,21 @@ mx::array Derivatives::pull_back(int op, const mx::array& cotangent) const {
     return fused(gradients[settings_.softmax], cotangent, dtype);
   }
   if (is_extreme(op)) return fused(gradient_of_extreme(op), cotangent, dtype);
+  if (op == op_var || op == op_std)
+    return fused(op == op_var ? var_gradient : std_gradient, cotangent, dtype);
+  if (op == op_sum)
+    return selected(broadcast_within(mx::astype(cotangent, dtype, stream_), x_, stream_));
   if (op == op_mean && !where_)
     return broadcast_within(scale_gap(cotangent, std::nullopt, length(true), dtype, stream_), x_,
                             stream_);
+  return along_slopes(op, cotangent, dtype);
+}
+
+mx::array Derivatives::along_slopes(int op, const mx::array& cotangent, mx::Dtype dtype) const {
   Slopes s = slopes(op);
-  mx::array factor = op == op_sum ? cotangent : mx::multiply(cotangent, s.factor, stream_);
-  mx::array gradient = op == op_sum || op == op_mean
-                           ? mx::astype(factor, dtype, stream_)
-                           : scale_gap(s.values, s.centre, factor, dtype, stream_);
+  mx::array factor = mx::multiply(cotangent, s.factor, stream_);
+  mx::array gradient = op == op_mean ? mx::astype(factor, dtype, stream_)
+                                     : scale_gap(s.values, s.centre, factor, dtype, stream_);
   return selected(broadcast_within(gradient, x_, stream_));
 }
 

@@ -26,6 +26,7 @@ class Derivatives {
   };
 
   Slopes slopes(int op) const;
+  mx::array along_slopes(int op, const mx::array& cotangent, mx::Dtype dtype) const;
   mx::array times(const mx::array& a, const mx::array& b) const;
   mx::array slopes_of_product() const;
   mx::array reduced(int op, const mx::array& a, Normalize softmax = no_softmax) const;
