@@ -50,7 +50,7 @@ class ShortTime : public Op {
     std::vector<mx::array> gradients =
         derivatives.pull_back(wanted, mx::astype(cotangents[0], dtype_of(out_), stream()));
     for (size_t i = 0; i < argnums.size(); i++)
-      gradients[i] = mx::astype(gradients[i], primals[argnums[i]].dtype(), stream());
+      gradients[i] = rounded_like(gradients[i], primals[argnums[i]], stream());
     return gradients;
   }
 

@@ -66,8 +66,8 @@ class Transform : public Op {
     TransformSettings adjoint = settings_;
     adjoint.direction = adjoint.direction.adjoint();
     mx::array cotangent = mx::astype(cotangents[0], dtype_of(out_), stream());
-    return {mx::astype(transform(cotangent, adjoint, primals[0], stream()), primals[0].dtype(),
-                       stream())};
+    return {
+        rounded_like(transform(cotangent, adjoint, primals[0], stream()), primals[0], stream())};
   }
 
  protected:
