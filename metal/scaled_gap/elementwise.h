@@ -1,8 +1,10 @@
 // (a - b) * c in float32, rounded once. A thread takes C::count vectors of C::width neighbours.
 #pragma once
 
+#include "portable/math.h"
 #include "portable/threads.h"
 #include "portable/wide.h"
+#include "scaled_gap/magnitude.h"
 #include "scaled_gap/params.h"
 
 namespace mk {
@@ -39,6 +41,14 @@ MK_INLINE void elementwise(const device typename C::A* a, const device typename 
   }
   MK_UNROLL
   for (int n = 0; n < C::count; n++) {
+    if constexpr (C::weighs) {
+      MK_UNROLL
+      for (int i = 0; i < C::width; i += 2) {
+        thread float* z = x[n][0] + i;
+        float weight = magnitude_to<ScalarMath>(z[0], z[1], params.header.exponent);
+        z[0] *= weight, z[1] *= weight;
+      }
+    }
     MK_UNROLL
     for (int i = 0; i < C::width; i++) {
       if (C::subtracts) x[n][0][i] -= x[n][1][i];

@@ -14,6 +14,8 @@ struct Dim {
 struct Header {
   int64_t size;
   int64_t first_group;
+  float exponent;
+  uint32_t unused;
 };
 
 // Innermost first. The output is dense in this order.

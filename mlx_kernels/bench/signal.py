@@ -60,6 +60,20 @@ def jobs() -> Iterator[Job]:
         name="causal, 1024, from bfloat16",
         make_inputs=lambda: tuple(a.astype(mx.bfloat16) for a in causal.make_inputs()),
     )
+
+    def magnitudes(x: mx.array) -> mx.array:
+        return mx.abs(mx.fft.stft(x, 1024, 256))
+
+    yield other(
+        mel,
+        name="speech magnitudes, with gradient",
+        ours=with_gradients(lambda x: ours.spectrogram(x, 1024, 256, power=1)),
+        rivals={STOCK: with_gradients(magnitudes)},
+        error=functools.partial(_gradient_error, magnitudes),
+        # The samples and their gradient, and twice as many magnitudes, written and read.
+        floor_bytes=4 * 6 * clips * 480_000,
+        slack=8,
+    )
     for job in [
         *_short_time("one second of speech", (1, 16000), 400, 160, 80),
         _convolution("one clip, 4096 taps", (1, 48000), 4096),

@@ -62,18 +62,11 @@ mx::array StftDerivatives::turned(const mx::array& a) const {
   return mx::swapaxes(a, -1, -2, stream_);
 }
 
-// `change` times the power's derivative by the squared magnitude, which is taken as 0 in silence.
-mx::array StftDerivatives::half_slope(const mx::array& spectra, const mx::array& change) const {
-  if (framing_.power == 2) return change;
-  mx::array squares = mx::add(mx::square(mx::real(spectra, stream_), stream_),
-                              mx::square(mx::imag(spectra, stream_), stream_), stream_);
-  mx::array silent = mx::stop_gradient(mx::less(squares, mx::array(1e-36f), stream_), stream_);
-  mx::array slope = mx::power(mx::where(silent, mx::array(1.0f), squares, stream_),
-                              mx::array(framing_.power / 2 - 1), stream_);
-  return mx::multiply(
-      mx::where(silent, mx::array(0.0f),
-                mx::multiply(slope, mx::array(framing_.power / 2), stream_), stream_),
-      change, stream_);
+// The powers' derivative by the spectra, over the exponent, times `weights`. It is 0 in silence.
+mx::array StftDerivatives::slopes(const std::optional<mx::array>& weights) const {
+  mx::array spectra = turned(linear(primals_.data, primals_.window));
+  if (!weights && framing_.power == 2) return spectra;
+  return scale_gap(spectra, std::nullopt, weights, mx::complex64, stream_, framing_.power - 2);
 }
 
 mx::array StftDerivatives::powers() const {
@@ -121,10 +114,9 @@ mx::array StftDerivatives::push_forward(Operand operand, const mx::array& tangen
   const auto& [data, window, bank, like] = primals_;
   mx::array change = operand == Operand::data ? linear(tangent, window) : linear(data, tangent);
   if (framing_.power != 0) {
-    mx::array spectra = turned(linear(data, window));
     mx::array along =
-        mx::real(mx::multiply(mx::conjugate(spectra, stream_), turned(change), stream_), stream_);
-    change = turned(half_slope(spectra, mx::add(along, along, stream_)));
+        mx::multiply(mx::conjugate(slopes(std::nullopt), stream_), turned(change), stream_);
+    change = turned(mx::multiply(mx::real(along, stream_), mx::array(framing_.power), stream_));
     return bank ? through_log(product(*bank, change)) : change;
   }
   if (!framing_.normalizes || change.size() == 0) return change;
@@ -143,10 +135,7 @@ std::vector<mx::array> StftDerivatives::pull_back(const std::vector<Operand>& op
   mx::array cotangent = through_log(given), inner = cotangent, least(least_envelope);
   std::optional<mx::array> sums;
   if (framing_.power != 0) {
-    mx::array spectra = turned(linear(data, window));
-    mx::array weights = bank ? product(turned(cotangent), *bank) : turned(cotangent);
-    inner = turned(
-        scale_gap(spectra, std::nullopt, half_slope(spectra, weights), mx::complex64, stream_));
+    inner = turned(slopes(bank ? product(turned(cotangent), *bank) : turned(cotangent)));
   } else if (framing_.normalizes && data.size() > 0) {
     sums = envelope(window ? mx::square(*window, stream_)
                            : mx::ones({framing_.window_count}, stream_));
@@ -160,7 +149,7 @@ std::vector<mx::array> StftDerivatives::pull_back(const std::vector<Operand>& op
           sum_like(*bank, product(cotangent, turned(powers())), std::nullopt, {}, stream_));
       continue;
     }
-    mx::array gradient = linear_gradient(operand, inner, framing_.power != 0 ? 2 : 1);
+    mx::array gradient = linear_gradient(operand, inner, framing_.power != 0 ? framing_.power : 1);
     if (sums && operand == Operand::window) {
       mx::array by_sums =
           sum_like(*sums, inner, short_time(primals_, framing_, stream_), {}, stream_);

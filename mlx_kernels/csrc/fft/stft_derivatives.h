@@ -25,7 +25,7 @@ class StftDerivatives {
 
   // With frames before bins, which is their order in memory.
   mx::array turned(const mx::array& a) const;
-  mx::array half_slope(const mx::array& spectra, const mx::array& change) const;
+  mx::array slopes(const std::optional<mx::array>& weights) const;
   mx::array powers() const;
   mx::array through_log(const mx::array& change) const;
   mx::array product(const mx::array& a, const mx::array& b) const;

@@ -2,7 +2,6 @@
 #include "reduce/primitive.h"
 
 #include "mlx/ops.h"
-#include "mlx/transforms.h"
 #include "reduce/cpu.h"
 #include "reduce/derivatives.h"
 #include "reduce/plan.h"
@@ -53,8 +52,7 @@ class Reduce : public Op {
   std::vector<mx::array> jvp(const std::vector<mx::array>& primals,
                              const std::vector<mx::array>& tangents,
                              const std::vector<int>& argnums) override {
-    if (is_weighted(settings_.softmax))
-      return mx::jvp(unfused(primals, argnums), picked(primals, argnums), tangents).second;
+    if (is_weighted(settings_.softmax)) return jvp_of(unfused(), primals, tangents, argnums);
     Derivatives derivatives(primals, settings_, stream());
     std::vector<mx::array> results;
     for (int op = 0; op < operators; op++) {
@@ -73,8 +71,7 @@ class Reduce : public Op {
                              const std::vector<mx::array>& cotangents,
                              const std::vector<int>& argnums,
                              const std::vector<mx::array>&) override {
-    if (is_weighted(settings_.softmax))
-      return mx::vjp(unfused(primals, argnums), picked(primals, argnums), cotangents).second;
+    if (is_weighted(settings_.softmax)) return vjp_of(unfused(), primals, cotangents, argnums);
     Derivatives derivatives(primals, settings_, stream());
     std::optional<mx::array> total;
     for (int op = 0, output = 0; op < operators; op++) {
@@ -132,20 +129,10 @@ class Reduce : public Op {
     return !settings_.keepdims && !settings_.softmax && settings_.axes != 0;
   }
 
-  // A gradient kernel's own derivatives are those of the same formula in simpler ops.
-  std::function<std::vector<mx::array>(const std::vector<mx::array>&)> unfused(
-      std::vector<mx::array> inputs, const std::vector<int>& argnums) {
-    return [inputs, argnums, this](const std::vector<mx::array>& values) mutable {
-      for (size_t i = 0; i < argnums.size(); i++) inputs[argnums[i]] = values[i];
-      return std::vector{Derivatives(inputs, settings_, stream()).unfused(inputs.back())};
+  Formula unfused() {
+    return [this](const std::vector<mx::array>& inputs) {
+      return Derivatives(inputs, settings_, stream()).unfused(inputs.back());
     };
-  }
-
-  static std::vector<mx::array> picked(const std::vector<mx::array>& arrays,
-                                       const std::vector<int>& indices) {
-    std::vector<mx::array> result;
-    for (int index : indices) result.push_back(arrays[index]);
-    return result;
   }
 
   void check_broadcasts(const char* what, const mx::array& array, const mx::array& x) const {

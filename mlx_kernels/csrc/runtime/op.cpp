@@ -4,6 +4,7 @@
 
 #include "mlx/backend/common/utils.h"
 #include "mlx/ops.h"
+#include "mlx/transforms.h"
 #include "mlx/utils.h"
 #include "runtime/arithmetic.h"
 #include "runtime/cache.h"
@@ -58,6 +59,19 @@ void set_strides(std::vector<mx::array>& arrays, const std::optional<mx::Strides
   auto [size, by_rows, by_columns] = mx::check_contiguity(arrays[0].shape(), *strides);
   for (mx::array& array : arrays)
     array.copy_shared_buffer(array, *strides, {true, by_rows, by_columns}, size);
+}
+
+// The formula as a function of some of its inputs, and those inputs.
+template <typename Formula>
+auto by_arguments(const Formula& formula, std::vector<mx::array> inputs,
+                  const std::vector<int>& argnums) {
+  std::vector<mx::array> picked;
+  for (int argnum : argnums) picked.push_back(inputs[argnum]);
+  auto function = [=](const std::vector<mx::array>& values) mutable {
+    for (size_t i = 0; i < argnums.size(); i++) inputs[argnums[i]] = values[i];
+    return std::vector{formula(inputs)};
+  };
+  return std::pair(function, picked);
 }
 
 }  // namespace
@@ -131,6 +145,20 @@ mx::array Op::multilinear_jvp(const std::vector<mx::array>& primals,
     inputs[argnum] = tangent;
     return op(std::move(inputs));
   });
+}
+
+std::vector<mx::array> Op::jvp_of(const Formula& formula, const std::vector<mx::array>& primals,
+                                  const std::vector<mx::array>& tangents,
+                                  const std::vector<int>& argnums) {
+  auto [function, arguments] = by_arguments(formula, primals, argnums);
+  return mx::jvp(function, arguments, tangents).second;
+}
+
+std::vector<mx::array> Op::vjp_of(const Formula& formula, const std::vector<mx::array>& primals,
+                                  const std::vector<mx::array>& cotangents,
+                                  const std::vector<int>& argnums) {
+  auto [function, arguments] = by_arguments(formula, primals, argnums);
+  return mx::vjp(function, arguments, cotangents).second;
 }
 
 bool Op::is_equivalent(const Primitive& other) const {

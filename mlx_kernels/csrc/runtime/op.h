@@ -53,6 +53,17 @@ class Op : public mx::Primitive {
                             const std::vector<mx::array>& tangents, const std::vector<int>& argnums,
                             const std::function<mx::array(std::vector<mx::array>)>& op);
 
+  // A fused kernel's derivatives are those of the same formula in simpler ops.
+  using Formula = std::function<mx::array(const std::vector<mx::array>& inputs)>;
+  static std::vector<mx::array> jvp_of(const Formula& formula,
+                                       const std::vector<mx::array>& primals,
+                                       const std::vector<mx::array>& tangents,
+                                       const std::vector<int>& argnums);
+  static std::vector<mx::array> vjp_of(const Formula& formula,
+                                       const std::vector<mx::array>& primals,
+                                       const std::vector<mx::array>& cotangents,
+                                       const std::vector<int>& argnums);
+
  private:
   struct Program;
   void launch(Launcher& launcher, const std::vector<mx::array>& inputs,

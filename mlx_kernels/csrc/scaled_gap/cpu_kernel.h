@@ -13,9 +13,10 @@ struct CpuJob {
   void* out;
   const Dim* dims;
   int rank;
+  float exponent;
 };
 
-// Writes the outputs from `begin` to `end`.
+// Writes the outputs from `begin` to `end`, which never part a complex value.
 using CpuKernel = void (*)(const CpuJob& job, int64_t begin, int64_t end);
 
 }  // namespace mk::scaled_gap

@@ -1,5 +1,7 @@
 #include "runtime/rows.h"
+#include "runtime/vector_math.h"
 #include "scaled_gap/cpu_kernel.h"
+#include "scaled_gap/magnitude.h"
 
 namespace mk::MK_ISA {
 
@@ -27,6 +29,13 @@ void write_outputs(const CpuJob& job, int64_t begin, int64_t end) {
         read_rows(data + at[i], {run, inner.strides[i], rows, outer.strides[i], run, 2 * most},
                   x[i]);
       });
+    }
+    if constexpr (std::is_same_v<T, float>) {
+      for (int j = 0; job.exponent != 0 && j < count; j += lanes<T>) {
+        Vec<T> z = load(x[0] + j);
+        store(x[0] + j,
+              z * scaled_gap::magnitude_to<VectorMath>(z, swap_lanes<1>(z), job.exponent));
+      }
     }
     auto result = [&](int j) { return (load(x[0] + j) - load(x[1] + j)) * load(x[2] + j); };
     with_float_type<T>(job.out_element, [&]<typename Out>(Out*) {

@@ -35,7 +35,7 @@ Dims collapsed_dims(const Views& inputs) {
 
 Plan plan(const Views& inputs, Element out, Parts parts, const GpuLimits& limits) {
   Dims dims = collapsed_dims(inputs);
-  Header header = {size_of(dims)};
+  Header header = {size_of(dims), 0, parts.exponent};
   int width = std::min<int64_t>(dims[0].extent & -dims[0].extent, 4), count = width == 1 ? 8 : 4;
   auto step = [&](int i) {
     bool aligned = inputs[i].misalignment % (width * info(part_of(inputs[i].element)).bytes) == 0;
@@ -51,6 +51,7 @@ Plan plan(const Views& inputs, Element out, Parts parts, const GpuLimits& limits
       .type("Index", header.size < 1 << 30 ? Element::u32 : Element::u64)
       .flag("subtracts", parts.subtracts)
       .flag("scales", parts.scales)
+      .flag("weighs", parts.exponent != 0)
       .number("rank", dims.size())
       .number("width", width)
       .number("count", count)

@@ -12,6 +12,7 @@ using Dims = mx::SmallVector<Dim, 4>;
 // Whether b and c count. If not they are 0 and 1, and a GPU does not read them.
 struct Parts {
   bool subtracts, scales;
+  float exponent;  // of the magnitude that a complex `a` is multiplied by
 };
 
 // The output has the order in memory of input 0, if that has all its axes.

@@ -5,6 +5,7 @@
 #include "runtime/op.h"
 #include "runtime/parallel.h"
 #include "scaled_gap/cpu_kernel.h"
+#include "scaled_gap/magnitude.h"
 #include "scaled_gap/plan.h"
 #include "sum_to/broadcast.h"
 #include "sum_to/primitive.h"
@@ -28,6 +29,7 @@ class ScaledGap : public Op {
   std::vector<mx::array> jvp(const std::vector<mx::array>& primals,
                              const std::vector<mx::array>& tangents,
                              const std::vector<int>& argnums) override {
+    if (parts_.exponent != 0) return jvp_of(unfused(), primals, tangents, argnums);
     return {sum_of_terms(primals, tangents, argnums, [&](int argnum, const mx::array& tangent) {
       mx::array term = along(argnum, primals, tangent, dtype_);
       // A term has the output's shape only if it has all the operands' axes.
@@ -39,6 +41,7 @@ class ScaledGap : public Op {
                              const std::vector<mx::array>& cotangents,
                              const std::vector<int>& argnums,
                              const std::vector<mx::array>&) override {
+    if (parts_.exponent != 0) return vjp_of(unfused(), primals, cotangents, argnums);
     mx::Dtype working = mx::promote_types(dtype_, mx::float32);
     std::vector<mx::array> gradients;
     for (int argnum : argnums) {
@@ -55,10 +58,12 @@ class ScaledGap : public Op {
   std::vector<mx::array> batched(const std::vector<mx::array>& inputs,
                                  const std::vector<int>& axes) override {
     std::vector<mx::array> x = batch_first_in_one_rank(inputs, axes, stream());
-    return {scale_gap(x[0], b_of(x), c_of(x), dtype_, stream())};
+    return {scale_gap(x[0], b_of(x), c_of(x), dtype_, stream(), parts_.exponent)};
   }
 
-  void describe(std::string& key) const override { append(key, dtype_.val(), parts_); }
+  void describe(std::string& key) const override {
+    append(key, dtype_.val(), parts_.subtracts, parts_.scales, parts_.exponent);
+  }
 
   std::optional<mx::Strides> output_strides(const Views& inputs) const override {
     return result_strides(inputs);
@@ -69,17 +74,36 @@ class ScaledGap : public Op {
   }
 
   CpuTask cpu_task() const override {
-    return [out = part_of(Element(dtype_.val()))](const Views& views, const void* const* inputs,
-                                                  void* const* outputs) {
+    return [out = part_of(Element(dtype_.val())), exponent = parts_.exponent](
+               const Views& views, const void* const* inputs, void* const* outputs) {
       Dims dims = collapsed_dims(views);
       CpuJob job = {inputs,      {part_of(views[0].element), views[1].element, views[2].element},
                     out,         outputs[0],
-                    dims.data(), int(dims.size())};
-      parallel_for(size_of(dims), 1, std::bind_front(selected_scaled_gap_kernel(), job));
+                    dims.data(), int(dims.size()),
+                    exponent};
+      int parts = views[0].element == Element::c64 ? 2 : 1;
+      parallel_for(size_of(dims) / parts, parts,
+                   [&, kernel = selected_scaled_gap_kernel()](int64_t begin, int64_t end) {
+                     kernel(job, parts * begin, parts * end);
+                   });
     };
   }
 
  private:
+  Formula unfused() {
+    return [this](const std::vector<mx::array>& inputs) {
+      mx::Stream s = stream();
+      const mx::array& z = inputs[0];
+      mx::array squares = mx::add(mx::square(mx::real(z, s), s), mx::square(mx::imag(z, s), s), s);
+      mx::array silent = mx::stop_gradient(mx::less(squares, mx::array(least_square), s), s);
+      mx::array power = mx::power(mx::where(silent, mx::array(1.0f), squares, s),
+                                  mx::array(parts_.exponent / 2), s);
+      mx::array weighed =
+          scale_gap(z, std::nullopt, mx::where(silent, mx::array(0.0f), power, s), dtype_, s);
+      return scale_gap(weighed, std::nullopt, c_of(inputs), dtype_, s);
+    };
+  }
+
   // The derivative by one input, times `change`.
   mx::array along(int argnum, const std::vector<mx::array>& primals, const mx::array& change,
                   mx::Dtype dtype) {
@@ -106,9 +130,10 @@ class ScaledGap : public Op {
 namespace mk {
 
 mx::array scale_gap(const mx::array& a, const std::optional<mx::array>& b,
-                    const std::optional<mx::array>& c, mx::Dtype dtype, mx::Stream stream) {
+                    const std::optional<mx::array>& c, mx::Dtype dtype, mx::Stream stream,
+                    float exponent) {
   auto op = std::make_shared<scaled_gap::ScaledGap>(
-      stream, dtype, scaled_gap::Parts{b.has_value(), c.has_value()});
+      stream, dtype, scaled_gap::Parts{b.has_value(), c.has_value(), exponent});
   return Op::apply(op,
                    {dtype == mx::complex64 ? mx::astype(a, dtype, stream) : a,
                     b ? *b : mx::array(0.0f), c ? *c : mx::array(1.0f)},
