@@ -18,6 +18,12 @@ KINKED = {"min", "max", "absmax", "masked_gemv", "spectrogram", "std", "prod"}
 def assert_close(got, expected, slack):
     """Inputs are of size 1. Results that cancel or underflow keep some of its rounding."""
     assert got.shape == expected.shape
+    if not mx.issubdtype(got.dtype, mx.inexact):
+        # The extreme of nothing is the type's limit.
+        limits = None if got.dtype == mx.bool_ else mx.iinfo(got.dtype)
+        expected = np.clip(
+            expected, *((float(limits.min), float(limits.max)) if limits else (0, 1))
+        )
     values, finite = to_numpy(got), np.isfinite(expected)
     np.testing.assert_array_equal(values[~finite], expected[~finite])
     size = (
