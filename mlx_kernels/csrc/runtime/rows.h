@@ -43,9 +43,19 @@ MK_INLINE void convert_rows(const From* from, int64_t from_pitch, To* to, int64_
 // Each run repeats one value.
 template <typename T, typename Stored>
 MK_INLINE void spread_rows(const Stored* from, const Rows& r, T* to) {
-  int64_t whole = r.count & -lanes<T>, rest = r.count - whole;
+  int64_t whole = r.count & -lanes<T>, rest = r.count - whole, row = 0;
+  if constexpr (std::is_same_v<T, float>) {
+    // A real factor for both parts of complex values.
+    for (; r.count == 2 && r.pitch == 2 && row + lanes<T> <= r.rows; row += lanes<T>) {
+      T values[lanes<T>];
+      read_run(from, r.row_stride, lanes<T>, values);
+      store(to, interleave<0>(load(values), load(values)));
+      store(to + lanes<T>, interleave<1>(load(values), load(values)));
+      from += lanes<T> * r.row_stride, to += 2 * lanes<T>;
+    }
+  }
   with_bound(rest, [&](auto most) __attribute__((always_inline)) {
-    for (int64_t row = 0; row < r.rows; row++, from += r.row_stride, to += r.pitch) {
+    for (; row < r.rows; row++, from += r.row_stride, to += r.pitch) {
       T value;
       read_run(from, 1, 1, &value);
       if constexpr (loads_as<T, Stored>) {
