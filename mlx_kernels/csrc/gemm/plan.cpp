@@ -59,16 +59,16 @@ int64_t tile_count(const Problem& p, const Tiling& t) {
 
 // Small blocks are bound by loading the wide tile, so block rows share it, with zeros for the
 // blocks that one of them skips. That takes no more steps than they would apart, but longer ones.
-int most_rows(const Problem& p, bool background, const GpuLimits& limits) {
+int most_rows(const Problem& p, bool background, bool b_along_k, const GpuLimits& limits) {
   if (p.blocks.m == 0) return 128;
-  bool stacks =
-      background && !scales_steps(p) && p.n > 64 && tile_count(p, {64, 256}) >= limits.cores;
-  return std::max(p.blocks.m, stacks ? 64 : 0);
+  bool pays =
+      !p.has(role_lhs_mask) || (p.element() != Element::f32 && (p.blocks.m == 16 || !b_along_k));
+  bool fills = p.n > 64 && tile_count(p, {64, 256}) >= limits.cores;
+  return std::max(p.blocks.m, background && !scales_steps(p) && pays && fills ? 64 : 0);
 }
 
-Tiling choose_tiling(const Problem& p, bool background, const GpuLimits& limits) {
-  int narrow = std::clamp<int>(power_above(p.m), 16, background ? 128 : 64);
-  narrow = std::min(narrow, most_rows(p, background, limits));
+Tiling choose_tiling(const Problem& p, int rows, bool background, const GpuLimits& limits) {
+  int narrow = std::clamp<int>(power_above(p.m), 16, std::min(rows, background ? 128 : 64));
   Tiling t = {narrow, 256 / info(p.element()).bytes, 1, 24};
   if (limits.threadgroup_bytes > 64 << 10)
     t = p.has(role_out_mask) ? Tiling{narrow, 128, 2, 74} : Tiling{narrow, 256, 4, 110};
@@ -101,11 +101,12 @@ Plan plan(Problem p, const GpuLimits& limits) {
   bool a_along_k = runs_along_k(p.strides(role_a).column, p.strides(role_a).row);
   bool b_along_k = runs_along_k(p.strides(role_b).row, p.strides(role_b).column);
   // Hopper takes a narrow tile of TF32 only along k, and gains nothing on a small one.
-  bool suits_tf32 = limits.tf32 && a_along_k && !scales_steps(p) && p.m > 32 &&
-                    (p.blocks.m == 0 || p.blocks.m >= 64);
+  bool suits_tf32 = limits.tf32 && a_along_k && !scales_steps(p) && p.m > 32;
   bool background = limits.background_products && (bytes == 2 || suits_tf32);
+  int rows = most_rows(p, background, b_along_k, limits);
+  background &= bytes == 2 || rows >= 64;
   bool by_columns = p.strides(role_out).column != 1;
-  Tiling t = choose_tiling(p, background, limits);
+  Tiling t = choose_tiling(p, rows, background, limits);
   Plan plan;
   auto packed = [&](Role role, bool along_rows, int64_t extent) {
     int chunk = 16 / info(p.operands[role].element).bytes;
