@@ -64,7 +64,7 @@ std::optional<Tiling> in_registers(const Pass& pass, int columns, const GpuLimit
   }
   // Half precision has twice the arithmetic for each byte, so it needs more groups on a core.
   t.registers = slim ? 64 : !is_half(pass.in) || (one_round && pass.order == 28) ? 128 : 84;
-  t.prefetch = is_half(pass.in) && values >= 10000;
+  t.prefetch = is_half(pass.in) && (values >= 10000 || (pass.order == 28 && !slim));
   return t;
 }
 
