@@ -8,6 +8,11 @@ import mlx_kernels as mk
 from mlx_kernels.reference import to_numpy
 
 
+def read(column):
+    """Reading a view would move its whole array to the host."""
+    return to_numpy(mx.contiguous(column))
+
+
 @pytest.mark.skipif(not mx.cuda.is_available(), reason="takes 20 GB on a GPU")
 def test_more_than_2_to_the_31_elements():
     rows = (1 << 21) + 3
@@ -23,10 +28,10 @@ def test_more_than_2_to_the_31_elements():
         (mk.masked_gemv(x, ones[:, 0]), 1024),
         (mk.block_masked_mm(x, ones)[:, 3], 1024),
     ]:
-        np.testing.assert_array_equal(to_numpy(result), expected * scale)
+        np.testing.assert_array_equal(read(result), expected * scale)
     for fourier in [
         lambda: mk.fft.rfft(x)[:, 0].real,
         lambda: mk.fft.spectrogram(x, 1024, center=False, power=1)[:, 0, 0],
         lambda: mk.fft.fftconvolve(x, ones[:, 0], "causal")[:, -1],
     ]:
-        np.testing.assert_allclose(to_numpy(fourier()), expected * 1024, atol=0.01)
+        np.testing.assert_allclose(read(fourier()), expected * 1024, atol=0.01)
