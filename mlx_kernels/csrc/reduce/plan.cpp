@@ -59,13 +59,15 @@ Plan plan(const Settings& settings, const Problem& p, const GpuLimits& limits) {
   Tiling t = choose_tiling(settings, p, limits);
   int64_t tiles = ceil_div(p.outputs, t.tile_outputs()), block = t.batch * t.lanes;
   int64_t blocks = std::max<int64_t>(ceil_div(t.steps, block), 1);
+  // Wide columns have many states to merge for each split, and two groups keep a core busy.
+  bool wide = t.across && t.chunk * info(p.in).bytes == 16 && 4 * tiles <= limits.cores;
+  int64_t filling = (wide ? 2 : 8) * limits.cores / tiles;
   // A split costs a second launch, which a short row is not worth.
-  int64_t splits =
-      blocks <= (tiles >= limits.cores && (t.threads > 256 || t.across) ? most_blocks
-                 : t.threads > 512                                      ? 12
-                                                                        : 24)
-          ? 1
-          : std::max(ceil_div(blocks, most_blocks), std::min(8 * limits.cores / tiles, blocks / 4));
+  int64_t splits = blocks <= (tiles >= limits.cores && (t.threads > 256 || t.across) ? most_blocks
+                              : t.threads > 512                                      ? 12
+                                                                                     : 24)
+                       ? 1
+                       : std::max(ceil_div(blocks, most_blocks), std::min(filling, blocks / 4));
   Header header = {p.outputs, p.length, ceil_div(blocks, splits) * block};
   header.splits = splits = ceil_div(blocks * block, header.share);
   header.ddof = settings.ddof;
