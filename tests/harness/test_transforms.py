@@ -156,6 +156,26 @@ def test_shapeless_compile_of_gradients_from_any_first_shape(backend, entry, cas
             f.assert_gradients(compiled(cotangent, *f.call.arrays), cotangent)
 
 
+@each_thorough_case
+def test_shapeless_gradient_with_a_stale_cotangent_stays_in_bounds(backend, entry, case):
+    """The simulator faults on a stray access. Elsewhere one may show as a value out of range."""
+    functions = [Differentiable(call) for call in resized_calls(entry, case)]
+    f = min(functions, key=lambda f: f.primals[0].size)
+    cotangent = f.cotangent()
+
+    def gradients(*arrays):
+        return mx.vjp(lambda *x: f.call.op(*f.merged(arrays, x)), f.pick(arrays), [cotangent])[1]
+
+    compiled = mx.compile(gradients, shapeless=True)
+    for g in (f, *functions):
+        try:
+            results = compiled(*g.call.arrays)
+        except ValueError:
+            assert g is not f
+        else:
+            assert all(np.all(abs(to_numpy(result)) < 1e4) for result in results)
+
+
 @each_differentiable_case
 @pytest.mark.parametrize("outer", ["jvp of vjp", "vjp of vjp"])
 def test_shapeless_compile_of_second_derivatives(entry, case, outer):

@@ -220,6 +220,14 @@ def test_gradient_of_a_spread_survives_a_large_mean(backend, name, shape):
     assert_close(mx.vjp(op, [x], [mx.ones_like(op(x))])[1][0], slopes, slack=4)
 
 
+def test_shapeless_gradient_refuses_a_cotangent_along_the_reduced_axis():
+    op = functools.partial(mk.var, axis=1, keepdims=True)
+    gradient = mx.compile(lambda x, cotangent: mx.vjp(op, [x], [cotangent])[1], shapeless=True)
+    gradient(normal(4, 9), normal(4, 1))
+    with pytest.raises(ValueError, match=r"must broadcast to \(4,1\)"):
+        gradient(normal(4, 9), normal(4, 9))
+
+
 def test_product_with_zeros_has_both_derivatives(backend):
     assert mx.grad(mk.prod)(mx.array([2.0, 0, 3])).tolist() == [0, 6, 0]
     second = mx.grad(lambda x: mx.grad(mk.prod)(x)[0])

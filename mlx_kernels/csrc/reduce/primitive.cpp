@@ -23,8 +23,13 @@ class Reduce : public Op {
   // Runs at the call, and again when a shapeless compiled function meets new shapes.
   std::vector<mx::Shape> output_shapes(const std::vector<mx::array>& inputs) override {
     const mx::array& x = inputs[0];
-    if (settings_.has_where(inputs.size())) check_broadcasts("where", inputs[1], x);
-    if (is_weighted(settings_.softmax)) check_broadcasts("The cotangent", inputs.back(), x);
+    if (settings_.has_where(inputs.size())) check_broadcasts("where", inputs[1], x.shape());
+    if (is_weighted(settings_.softmax)) {
+      mx::Shape most = x.shape();
+      for (int axis : reduced_axes(settings_, x.ndim()))
+        most[axis] = sums_weights(settings_.softmax) ? most[axis] : 1;
+      check_broadcasts("The cotangent", inputs.back(), most);
+    }
     mx::Shape shape;
     int64_t length = 1;
     for (int ndim = x.ndim(), d = 0; d < ndim; d++) {
@@ -135,13 +140,13 @@ class Reduce : public Op {
     };
   }
 
-  void check_broadcasts(const char* what, const mx::array& array, const mx::array& x) const {
-    bool fits = array.ndim() <= x.ndim();
+  void check_broadcasts(const char* what, const mx::array& array, const mx::Shape& shape) const {
+    bool fits = array.ndim() <= shape.size();
     for (int d = 1; fits && d <= int(array.ndim()); d++)
-      fits = array.shape(-d) == 1 || array.shape(-d) == x.shape(-d);
+      fits = array.shape(-d) == 1 || array.shape(-d) == shape.end()[-d];
     if (!fits)
       refuse(op_name_.c_str(), what, " has shape ", array.shape(), ", but must broadcast to ",
-             x.shape(), ".");
+             shape, ".");
   }
 
   std::string op_name_;

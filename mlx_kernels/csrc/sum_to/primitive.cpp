@@ -72,7 +72,18 @@ class SumTo : public Op {
   const char* name() const override { return "MkSumTo"; }
 
   std::vector<mx::Shape> output_shapes(const std::vector<mx::array>& inputs) override {
-    return {result_shape(inputs[0].shape(), inputs[1].shape(), settings_.mapped)};
+    const mx::Shape& full = inputs[1].shape();
+    mx::Shape shape = result_shape(inputs[0].shape(), full, settings_.mapped);
+    bool fits = inputs.back().shape() == full;
+    for (int back = 1; back <= int(full.size()); back++) {
+      int block = back == 1 ? settings_.blocks.columns : back == 2 ? settings_.blocks.rows : 1;
+      fits &= shape.end()[-back] == 1 || shape.end()[-back] == ceil_div(full.end()[-back], block);
+    }
+    if (!fits)
+      refuse("grad", "Shapes ", full, " and ", inputs.back().shape(),
+             " do not sum to a gradient of shape ", shape,
+             ". Compile this function without shapeless=True.");
+    return {shape};
   }
 
   std::vector<mx::array> jvp(const std::vector<mx::array>& primals,
