@@ -30,7 +30,7 @@ struct Runs {
   Element element;
   int runs, count;
   int64_t run_stride, pitch, ahead;  // ahead is how far on to prefetch
-  int64_t first, run_first;          // the index of a run's first value is first + run * run_first
+  int64_t first;                     // the index of each run's first value
 };
 
 constexpr int block_vectors = 8;
@@ -115,7 +115,7 @@ struct VectorOperator {
       for (int i = 0; i < N; i++) {
         __builtin_prefetch(from + offsets[i] + runs.ahead, 0, 2);
         values[i] = load(from + offsets[i]);
-        indices[i] = terms[i] + Unsigned(runs.first + run * runs.run_first);
+        indices[i] = terms[i] + Unsigned(runs.first);
       }
       S state = states[run];
       reducer.template add<N, Ragged>(state, values, kept, indices, values);

@@ -83,8 +83,7 @@ class Worker {
 
   void reduce(int64_t first, int64_t end) {
     if (r_.walk == Walk::gathered) return gather_rows();
-    int64_t most =
-        !along_ ? buffer_values / r_.tile_outputs : buffer_values * (r_.in_place ? 4 : 1) / 2;
+    int64_t most = buffer_values / (along_ ? 2 : r_.tile_outputs);
     int buffers = along_ ? 1 : 4;
     do {
       for (int i = 0; i < r_.op_count; i++) kernels_[i]->clear(r_, top(i), tile_.outputs);
@@ -103,7 +102,7 @@ class Worker {
     return static_cast<const char*>(r_.in) + (tile_.start.in + offset) * in_bytes_;
   }
 
-  // Several runs at once: memory serves a few streams faster than one.
+  // Several rows at once, which share the setting up of each block.
   void gather_rows() {
     constexpr int together = 4, width = lanes<float>;
     int64_t stride = r_.kept[0].stride, ahead = stride * together * ceil_div(256, r_.length);
@@ -114,7 +113,7 @@ class Worker {
           kernels_[i]->add_runs(
               r_, values_ + (at - row) * vector_state_bytes,
               {input_at(at * stride), r_.element, least(together, tile_.outputs - at),
-               int(r_.length), stride, 0, ahead, 0, 0});
+               int(r_.length), stride, 0, ahead, 0});
         }
         kernels_[i]->gather_lanes(values_, top(i) + row / width * vector_state_bytes);
       }
@@ -125,22 +124,10 @@ class Worker {
   // These two return how many of the terms they took.
   int add_in_place_along(int64_t first, int count) {
     if (count < lanes<float>) return 0;
-    constexpr int parts = 4, block = block_vectors * lanes<float>;
-    int part = count / (parts * block) * block, rest = count - parts * part;
-    for (int i = 0; i < r_.op_count; i++) {
-      if (part > 0) {
-        kernels_[i]->clear(r_, values_, parts * lanes<float>);
-        kernels_[i]->add_runs(
-            r_, values_, {input_at(first), r_.element, parts, part, part, 0, count, first, part});
-        for (int p = 0; p < parts; p++)
-          kernels_[i]->merge(top(i), values_ + p * vector_state_bytes, 1);
-      }
-      if (rest >= lanes<float>) {
-        int64_t at = first + parts * part;
-        kernels_[i]->add_runs(r_, top(i), {input_at(at), r_.element, 1, rest, 0, 0, count, at, 0});
-      }
-    }
-    return rest >= lanes<float> ? count : count - rest;
+    constexpr int lead_bytes = 8192;
+    Runs run = {input_at(first), r_.element, 1, count, 0, 0, lead_bytes / in_bytes_, first};
+    for (int i = 0; i < r_.op_count; i++) kernels_[i]->add_runs(r_, top(i), run);
+    return count;
   }
 
   int add_in_place_across(int64_t first, int count) {
@@ -154,8 +141,7 @@ class Worker {
                  lanes<float>,
                  pitch,
                  pitch * (buffer_values / 2 / r_.tile_outputs),
-                 first,
-                 0};
+                 first};
     for (int i = 0; i < r_.op_count; i++) kernels_[i]->add_runs(r_, top(i), runs);
     return count;
   }
