@@ -71,7 +71,8 @@ def main() -> None:
 
     def report(label: str, decoding: bool = False) -> None:
         speeds(model, tokens[:4], 3)
-        prompt, decode = speeds(model, tokens[:128], 32)
+        runs = [speeds(model, tokens[:128], 32) for _ in range(5)]
+        prompt, decode = map(statistics.median, zip(*runs, strict=True))
         quality = perplexity(model, tokens, decoding)
         mx.clear_cache()
         memory = mx.get_active_memory() / 1e6

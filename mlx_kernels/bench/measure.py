@@ -37,12 +37,16 @@ def measure(job: Job, rounds: int) -> Result:
     peaks = [_first_call(op, inputs)[1] for op in job.rivals.values()] if on_gpu() else []
     most_calls = _calls_that_fit(max(result.nbytes, job.floor_bytes // 2, memory, *peaks))
     memory_ratio = memory / result.nbytes
+    # Large CPU calls are evaluated one by one, so that they reuse memory as NumPy's do.
+    one_by_one = not on_gpu() and max(result.nbytes, sum(a.nbytes for a in inputs)) > 1 << 20
     del result
 
     copies = -(-ROTATION_BYTES // sum(a.nbytes for a in inputs)) if job.floor_bytes else 1
     sets = [inputs] + [job.make_inputs() for _ in range(min(copies, MAX_INPUT_SETS) - 1 + on_gpu())]
     mx.eval(sets)
-    runners = {name: _queued(op, sets) for name, op in {OURS: job.ours, **job.rivals}.items()}
+    runners = {
+        name: _queued(op, sets, one_by_one) for name, op in {OURS: job.ours, **job.rivals}.items()
+    }
     runners |= {f"{OURS}, {name}": _with_simd(name, runners[OURS]) for name in job.variants}
     for name, peer in job.peers.items():
         runners[name] = _direct([peer(*arrays) for arrays in sets])
@@ -100,10 +104,8 @@ def _warm_up(runner: Runner, sets: int, most_calls: int) -> int:
     return calls
 
 
-def _queued(op: Op, sets: Sequence[Inputs]) -> Runner:
+def _queued(op: Op, sets: Sequence[Inputs], one_by_one: bool = False) -> Runner:
     turns = itertools.cycle(sets)
-    # Large CPU calls are evaluated one by one, so that they reuse memory as NumPy's do.
-    one_by_one = not on_gpu() and sum(a.nbytes for a in sets[0]) > 1 << 20
 
     def run(calls: int) -> None:
         for count in [1] * calls if one_by_one else [calls]:
