@@ -45,7 +45,8 @@ MK_INLINE void elementwise(const device typename C::A* a, const device typename 
       MK_UNROLL
       for (int i = 0; i < C::width; i += 2) {
         thread float* z = x[n][0] + i;
-        float weight = magnitude_to<ScalarMath>(z[0], z[1], params.header.exponent);
+        float weight =
+            weight_of<ScalarMath>(fft::Complex<float>{z[0], z[1]}, params.header.exponent);
         z[0] *= weight, z[1] *= weight;
       }
     }

@@ -1,7 +1,7 @@
 // The part of (a - b) * c that a spectrogram's derivatives add, on a number or a SIMD vector.
 #pragma once
 
-#include "portable/language.h"
+#include "fft/complex.h"
 
 namespace mk {
 namespace scaled_gap {
@@ -11,11 +11,10 @@ MK_CONST float least_square = 1e-36f;
 
 // The magnitude of a complex value to a power, and 0 in silence.
 template <typename Math, typename V>
-MK_INLINE V magnitude_to(V part, V other_part, float exponent) {
-  V square = part * part + other_part * other_part;
-  V power = exponent == -1.0f ? 1.0f / Math::sqrt(square)
-                              : Math::exp(Math::log(square) * (0.5f * exponent));
-  return square < least_square ? Math::template number<V>(0) : power;
+MK_INLINE V weight_of(fft::Complex<V> z, float exponent) {
+  V power = exponent == -1.0f ? 1.0f / fft::magnitude_to<1, Math>(z, 1.0f)
+                              : fft::magnitude_to<0, Math>(z, exponent);
+  return fft::magnitude_to<2, Math>(z, 2.0f) < least_square ? Math::template number<V>(0) : power;
 }
 
 }  // namespace scaled_gap

@@ -18,7 +18,7 @@ struct Synthesis {
 
  private:
   std::vector<Piece> pieces(int64_t most_frames) const;
-  int parts() const { return job.out.element == Element::c64 ? 2 : 1; }
+  int parts() const { return part_count(job.out.element); }
 };
 
 }  // namespace mk::fft

@@ -39,7 +39,7 @@ Pass whole_transform(const Settings& settings, const Views& inputs) {
   const View* signs = inputs.size() > 1 ? &inputs[1] : nullptr;
   int axis = settings.axis + int(x.shape.size());
   // A complex array is a real one with two columns.
-  int parts = x.element == Element::c64 ? 2 : 1;
+  int parts = part_count(x.element);
 
   Pass pass{};
   pass.order = settings.factor->order();

@@ -63,9 +63,10 @@ Plan plan(const Settings& settings, const Problem& p, const GpuLimits& limits) {
   bool wide = t.across && t.chunk * info(p.in).bytes == 16 && 4 * tiles <= limits.cores;
   int64_t filling = (wide ? 2 : 8) * limits.cores / tiles;
   // A split costs a second launch, which a short row is not worth.
-  int64_t splits = blocks <= (tiles >= limits.cores && (t.threads > 256 || t.across) ? most_blocks
-                              : t.threads > 512                                      ? 12
-                                                                                     : 24)
+  int64_t unsplit = tiles >= limits.cores && (t.threads > 256 || t.across) ? most_blocks
+                    : t.threads > 512                                      ? 12
+                                                                           : 24;
+  int64_t splits = blocks <= unsplit
                        ? 1
                        : std::max(ceil_div(blocks, most_blocks), std::min(filling, blocks / 4));
   Header header = {p.outputs, p.length, ceil_div(blocks, splits) * block};

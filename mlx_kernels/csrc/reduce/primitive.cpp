@@ -26,8 +26,9 @@ class Reduce : public Op {
     if (settings_.has_where(inputs.size())) check_broadcasts("where", inputs[1], x.shape());
     if (is_weighted(settings_.softmax)) {
       mx::Shape most = x.shape();
-      for (int axis : reduced_axes(settings_, x.ndim()))
-        most[axis] = sums_weights(settings_.softmax) ? most[axis] : 1;
+      if (!sums_weights(settings_.softmax)) {
+        for (int axis : reduced_axes(settings_, x.ndim())) most[axis] = 1;
+      }
       check_broadcasts("The cotangent", inputs.back(), most);
     }
     mx::Shape shape;

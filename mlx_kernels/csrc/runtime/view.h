@@ -52,5 +52,8 @@ mx::Dtype dtype_of(Element element);
 inline Element part_of(Element element) {
   return element == Element::c64 ? Element::f32 : element;
 }
+inline int part_count(Element element) {
+  return element == Element::c64 ? 2 : 1;
+}
 
 }  // namespace mk

@@ -34,7 +34,7 @@ void write_outputs(const CpuJob& job, int64_t begin, int64_t end) {
       for (int j = 0; job.exponent != 0 && j < count; j += lanes<T>) {
         Vec<T> z = load(x[0] + j);
         store(x[0] + j,
-              z * scaled_gap::magnitude_to<VectorMath>(z, swap_lanes<1>(z), job.exponent));
+              z * scaled_gap::weight_of<VectorMath, Vec<T>>({z, swap_lanes<1>(z)}, job.exponent));
       }
     }
     auto result = [&](int j) { return (load(x[0] + j) - load(x[1] + j)) * load(x[2] + j); };

@@ -20,7 +20,7 @@ mx::Strides result_strides(const Views& inputs) {
 
 Dims collapsed_dims(const Views& inputs) {
   auto [shape, order] = result_layout(inputs);
-  int parts = inputs[0].element == Element::c64 ? 2 : 1;
+  int parts = part_count(inputs[0].element);
   Dims dims = {Dim{parts, {parts - 1}}};
   for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
     int back = shape.size() - *axis;

@@ -81,7 +81,7 @@ class ScaledGap : public Op {
                     out,         outputs[0],
                     dims.data(), int(dims.size()),
                     exponent};
-      int parts = views[0].element == Element::c64 ? 2 : 1;
+      int parts = part_count(views[0].element);
       parallel_for(size_of(dims) / parts, parts,
                    [&, kernel = selected_scaled_gap_kernel()](int64_t begin, int64_t end) {
                      kernel(job, parts * begin, parts * end);

@@ -76,7 +76,7 @@ class SumTo : public Op {
     mx::Shape shape = result_shape(inputs[0].shape(), full, settings_.mapped);
     bool fits = inputs.back().shape() == full;
     for (int back = 1; back <= int(full.size()); back++) {
-      int block = back == 1 ? settings_.blocks.columns : back == 2 ? settings_.blocks.rows : 1;
+      int block = settings_.blocks.from_end(back);
       fits &= shape.end()[-back] == 1 || shape.end()[-back] == ceil_div(full.end()[-back], block);
     }
     if (!fits)

@@ -32,17 +32,14 @@ Problem sum_of_shares(int64_t shares, int64_t outputs, Element out) {
 Problem make_problem(const View& a, const View* b, const mx::Shape& shape, Blocks blocks,
                      Element out) {
   // The real part of a * conj(b) is a sum over the two parts.
-  int parts = a.element == Element::c64 ? 2 : 1;
+  int parts = part_count(a.element);
   const View& other = b ? *b : a;
   Problem problem{{{1}}, {{parts, 1, 1}}, a.element, other.element, out, 1, parts, b != nullptr};
   if (parts == 2) problem.a = problem.b = Element::f32;
   int rank = shape.size();
   for (int d = rank - 1; d >= 0; d--) {
     int64_t extent = a.shape[d];
-    int64_t block = shape[d] == 1   ? extent
-                    : d == rank - 1 ? blocks.columns
-                    : d == rank - 2 ? blocks.rows
-                                    : 1;
+    int64_t block = shape[d] == 1 ? extent : blocks.from_end(rank - d);
     Dim element = {block, a.strides[d] * parts, other.strides[d] * parts};
     if (block > 1 && extent % block != 0) {
       (d == rank - 1 ? problem.columns : problem.rows) = extent;

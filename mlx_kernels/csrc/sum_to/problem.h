@@ -10,6 +10,9 @@ using Dims = mx::SmallVector<Dim>;
 // Elements of the last two axes that are summed into one.
 struct Blocks {
   int rows = 1, columns = 1;
+
+  // The last axis is 1 from the end.
+  int from_end(int back) const { return back == 1 ? columns : back == 2 ? rows : 1; }
 };
 
 // Both lists are innermost first, with at least one entry. The output is row-major.
