@@ -37,8 +37,8 @@ struct OverlapSum {
 // With padding, this is the gradient of framing: a sample also gets what its copies in the pads do.
 template <typename C>
 MK_INLINE void overlap_add(const device float* frames, const device float* window,
-                           device float* out, constant OverlapParams& params, threadgroup float*,
-                           Position position) {
+                           device typename C::Out* out, constant OverlapParams& params,
+                           threadgroup float*, Position position) {
   constant Overlap& shape = params.shape;
   constant Piece& piece = params.piece;
   uint width = uint(piece.end - piece.begin);
@@ -57,8 +57,8 @@ MK_INLINE void overlap_add(const device float* frames, const device float* windo
     sum.add(pad + last + i, row_start);
   MK_UNROLL
   for (int part = 0; part < C::parts; part++) {
-    out[C::parts * (row * shape.length + t) + part] =
-        C::normalizes ? sum.totals[part] / max(sum.envelope, least_envelope) : sum.totals[part];
+    out[C::parts * (row * shape.length + t) + part] = typename C::Out(
+        C::normalizes ? sum.totals[part] / max(sum.envelope, least_envelope) : sum.totals[part]);
   }
 }
 

@@ -58,7 +58,7 @@ def check_random_case(seed):
     dtypes = [d for d in entry.dtypes if d != mx.float64]
     if differentiates or rng.integers(3):
         dtypes = [d for d in dtypes if mx.issubdtype(d, mx.inexact)]
-    dtypes = [d for d in dtypes if d.size >= 4 or not differentiates]
+    dtypes = [d for d in dtypes if d.size >= 4 or not differentiates or how == "vjp"]
     call = Call(entry, entry.random_case(rng), dtypes[rng.integers(len(dtypes))])
     layouts = [*views.VIEWS, *[mx.contiguous] * 3]
     call.arrays = [views.apply(layouts[rng.integers(len(layouts))], a) for a in call.arrays]
@@ -74,7 +74,8 @@ def check_random_case(seed):
             )
         else:
             cotangent = f.cotangent()
-            f.assert_gradients(mx.vjp(f.op, f.primals, [cotangent])[1], cotangent, slack=10)
+            slack = 10 if call.dtype.size >= 4 else 1
+            f.assert_gradients(mx.vjp(f.op, f.primals, [cotangent])[1], cotangent, slack=slack)
     elif how == "vmap":
         mapped = int(rng.integers(len(call.arrays)))
         call.arrays[mapped] = call.fresh_arrays(batch=(2,))[mapped]

@@ -145,3 +145,24 @@ def test_later_axes_reuse_memory_but_spare_what_the_caller_holds(shape):
     assert_close(rows, np.fft.fft(to_numpy(x)))
     assert_close(held, np.fft.fft2(to_numpy(x)))
     assert_close(whole, np.fft.fft2(to_numpy(x)))
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "n", "dtype"),
+    [
+        ("rfft", (3, 64), 64, mx.float16),
+        ("rfft", (19, 301), 225, mx.bfloat16),
+        ("rfft", (2, 44100), 44100, mx.bfloat16),
+        ("fft", (1, 20000), 20011, mx.float16),
+    ],
+    ids=str,
+)
+def test_gradient_in_half_precision_is_rounded_once(backend, name, shape, n, dtype):
+    x = normal(*shape, dtype=dtype)
+    cotangent = getattr(mk.fft, name)(x, n, norm="ortho")
+    half, single = (
+        mx.vjp(lambda a: getattr(mk.fft, name)(a, n, norm="ortho"), [a], [cotangent])[1][0]
+        for a in (x, x.astype(mx.float32))
+    )
+    assert half.dtype == dtype
+    assert relative_error(to_numpy(half), to_numpy(single.astype(dtype))) < 1e-4

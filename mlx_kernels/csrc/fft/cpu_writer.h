@@ -5,25 +5,27 @@
 
 namespace mk::MK_ISA {
 
-// An element is Parts floats.
-template <int Parts>
+// An element is Parts values.
+template <typename Stored, int Parts>
 struct Writer {
   const Port& port;
   const Lines& lines;
-  float* data;
+  Stored* data;
   int n, count;
   int beyond;  // is added to every position
   Cells cells;
   float scales[2];  // of even and odd cells
 
-  void write(float* rows) const { goes_by_rows(port, lines) ? write_rows(rows) : write_elements(); }
+  void write(Stored* rows) const {
+    goes_by_rows(port, lines) ? write_rows(rows) : write_elements();
+  }
 
  private:
   const Samples& samples() const { return port.end.samples; }
 
   bool mirrors(int lane) const { return stands_for_mirror(lines.columns[lane], port.period); }
 
-  void write_rows(float* rows) const {
+  void write_rows(Stored* rows) const {
     int begin = samples().first - lines.most_position - beyond;
     int end = least(count, samples().count - lines.least_sample - beyond);
     if (begin < 0) begin = 0;
@@ -36,7 +38,7 @@ struct Writer {
     auto kept = [&](int l) {
       return least(end, samples().count - lines.positions[l] - lines.shifts[l] - beyond) - begin;
     };
-    float* to[width];
+    Stored* to[width];
     for (int l = 0; l < width; l++)
       to[l] =
           l < lines.count && stride == 1 && kept(l) == end - begin ? target(l) : rows + l * pitch;
@@ -59,13 +61,13 @@ struct Writer {
     if (first < floats) move(first, floats - first);
 
     for (int l = 0; l < lines.count; l++) {
-      float* start = target(l);
+      Stored* start = target(l);
       for (int i = 0, length = to[l] == start ? 0 : kept(l); i < length; i++)
-        memcpy(start + Parts * i * stride, to[l] + Parts * i, Parts * sizeof(float));
+        memcpy(start + Parts * i * stride, to[l] + Parts * i, Parts * sizeof(Stored));
     }
   }
 
-  static MK_INLINE void store_adjacent(float* to, Points x, int count) {
+  static MK_INLINE void store_adjacent(Stored* to, Points x, int count) {
     if constexpr (Parts == 1) {
       count == width ? store(to, x.re) : store_part(to, x.re, count);
     } else if (count == width) {
@@ -77,16 +79,28 @@ struct Writer {
     }
   }
 
+  MK_INLINE void scatter(int64_t offset, Points x) const {
+    Stored re[width], im[width];
+    store(re, x.re), store(im, x.im);
+    for (int l = 0; l < lines.count; l++) {
+      Stored* to = data + Parts * (lines.starts[l] + offset);
+      if (Parts == 2) to[1] = im[l];
+      to[0] = re[l];
+    }
+  }
+
   void scatter_checked(int step, Points x) const {
+    Stored re[width], im[2][width];
+    store(re, x.re), store(im[0], x.im), store(im[1], -x.im);
     for (int l = 0; l < lines.count; l++) {
       int at = lines.positions[l] + step;
       bool mirrored = port.period > 0 && 2 * at > n;
       if ((port.limited && at >= port.limit) || (mirrored && !mirrors(l))) continue;
       at = mirrored ? n - at : at + beyond;
       if (at < samples().first || lines.shifts[l] + at >= samples().count) continue;
-      float* to = data + Parts * (lines.offsets[l] + (lines.shifts[l] + at) * samples().stride);
-      if (Parts == 2) to[1] = mirrored ? -x.im[l] : x.im[l];
-      to[0] = x.re[l];
+      Stored* to = data + Parts * (lines.offsets[l] + (lines.shifts[l] + at) * samples().stride);
+      if (Parts == 2) to[1] = im[mirrored][l];
+      to[0] = re[l];
     }
   }
 
@@ -108,7 +122,7 @@ struct Writer {
     if (lines.adjacent && lines.count == width &&
         lines.least_position + beyond >= samples().first) {
       int room = least(available - lines.most_sample - beyond, limit - lines.most_position);
-      float* to = data + Parts * (lines.starts[0] + beyond * stride);
+      Stored* to = data + Parts * (lines.starts[0] + beyond * stride);
       int64_t pitch = Parts * port.step * stride;
       float even = scales[0], odd = scales[1];
       for (int inside = least<int64_t>(count, ceil_div(room, port.step)); i < inside;
@@ -128,12 +142,8 @@ struct Writer {
       if (low + beyond >= samples().first && lines.most_sample + beyond + step < available &&
           high < limit) {
         int64_t offset = (beyond + step) * stride;
-        if (lines.adjacent)
-          store_adjacent(data + Parts * (lines.starts[0] + offset), x, lines.count);
-        for (int l = 0; !lines.adjacent && l < lines.count; l++) {
-          data[Parts * (lines.starts[l] + offset) + Parts - 1] = x.im[l];
-          data[Parts * (lines.starts[l] + offset)] = x.re[l];
-        }
+        lines.adjacent ? store_adjacent(data + Parts * (lines.starts[0] + offset), x, lines.count)
+                       : scatter(offset, x);
       } else if (reversible && low >= limit && n - low < available) {
         if (!level) store_mirrored(!mirrors(0), lines.count - !mirrors(lines.count - 1), step, x);
         if (level && mirrors(0))
@@ -150,12 +160,17 @@ struct Writer {
 // A complex array takes both parts of `count` slots. A real one takes `count` cells.
 inline void write_lines(const Port& port, const Lines& lines, void* data, int n, int count,
                         int beyond, Cells cells, float scale, float* rows) {
-  float* floats = static_cast<float*>(data);
   float odd = port.end.conjugates ? -scale : scale;
   if (port.end.element == Element::c64)
-    return Writer<2>{port, lines, floats, n, count, beyond, cells, {scale, odd}}.write(rows);
+    return Writer<float, 2>{port,  lines,       static_cast<float*>(data), n, count, beyond,
+                            cells, {scale, odd}}
+        .write(rows);
   if (cells.part == 1) scale = odd;
-  Writer<1>{port, lines, floats, n, count, beyond, cells, {scale, scale}}.write(rows);
+  with_float_type<float>(port.end.element, [&]<typename Stored>(Stored*) {
+    Writer<Stored, 1>{port,  lines,         static_cast<Stored*>(data), n, count, beyond,
+                      cells, {scale, scale}}
+        .write(reinterpret_cast<Stored*>(rows));
+  });
 }
 
 }  // namespace mk::MK_ISA

@@ -1,8 +1,6 @@
 #include "fft/direction.h"
 
-#include "mlx/ops.h"
 #include "runtime/cache.h"
-#include "scaled_gap/primitive.h"
 
 namespace mk::fft {
 
@@ -23,18 +21,6 @@ Job Direction::job(End in, End out) const {
   job.scale = job.kind == to_real ? scale / 2 : scale;
   job.edge = job.kind == to_real ? edge * 2 : edge;
   return job;
-}
-
-mx::Dtype working_dtype(const mx::array& like) {
-  return like.dtype() == mx::complex64 ? mx::complex64 : mx::float32;
-}
-
-mx::array rounded_like(const mx::array& gradient, const mx::array& like, mx::Stream stream) {
-  // On the CPU, MLX's own cast to half precision takes several times as long as a transform.
-  bool is_half = like.dtype() == mx::float16 || like.dtype() == mx::bfloat16;
-  return is_half && stream.device == mx::Device::cpu
-             ? scale_gap(gradient, std::nullopt, std::nullopt, like.dtype(), stream)
-             : mx::astype(gradient, like.dtype(), stream);
 }
 
 void add_leading_axes(Job& job, const View& in, int skipped_in, const mx::Strides& out,

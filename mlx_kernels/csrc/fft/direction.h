@@ -2,7 +2,6 @@
 #pragma once
 
 #include "fft/job.h"
-#include "mlx/stream.h"
 
 namespace mk::fft {
 
@@ -25,10 +24,6 @@ struct Direction {
   void describe(std::string& key) const;
   Job job(End in, End out) const;
 };
-
-// The dtype of a result that is a gradient for `like`, before it is rounded.
-mx::Dtype working_dtype(const mx::array& like);
-mx::array rounded_like(const mx::array& gradient, const mx::array& like, mx::Stream stream);
 
 // Adds the job's batch from an input and its output, whose last `skipped_in` and `skipped_out`
 // axes are not part of it.

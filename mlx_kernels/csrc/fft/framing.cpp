@@ -103,11 +103,13 @@ Job analysis_job(const Framing& f, const FramingArguments<View>& views, Element 
 Synthesis synthesis_of(const Framing& f, const FramingArguments<View>& views, Element out) {
   const View& spectra = views.data;
   int n = f.direction.n, frames = spectra.shape.back();
-  Job job = f.direction.job(end_of(spectra, -2), end_of(out, n, 1));
+  Job job =
+      f.direction.job(end_of(spectra, -2), end_of(out == Element::c64 ? out : Element::f32, n, 1));
   job.out.dense = true;
   add_batch(job, {frames, spectra.strides.back()});
   add_leading_axes(job, spectra, 2, mx::Strides(spectra.shape.size(), 0), 2);
   return {job,
+          out,
           {window_of(f, views.window), n, f.hop, f.pad, frames, shape_of(f, views).back()},
           f.padding,
           f.normalizes,

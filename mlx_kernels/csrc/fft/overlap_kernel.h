@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fft/params.h"
+#include "runtime/element.h"
 #include "runtime/isa.h"
 
 namespace mk::fft {
@@ -24,7 +25,8 @@ struct CpuOverlap {
   bool normalizes;
   int parts;
   const float* window;  // a value for each position
-  float* out;
+  void* out;
+  Element out_element;
 };
 
 // `sums` has room for three floats for each position in the piece's padded range.

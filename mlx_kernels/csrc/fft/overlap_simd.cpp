@@ -1,6 +1,6 @@
 // Adds a piece's frames into its samples, in loops that the compiler turns into vectors.
 #include "fft/overlap_kernel.h"
-#include "runtime/simd.h"
+#include "runtime/runs.h"
 
 namespace mk::MK_ISA {
 
@@ -33,23 +33,20 @@ void add_piece(const CpuOverlap& job, const Piece& piece, const float* frames,
       for (int64_t i = begin; i < end; i++) envelope[start + i] += window[i] * window[i];
     }
 
-    float* __restrict out = job.out + Parts * row * shape.length;
     int64_t shift = shape.pad - low;
-    if (job.normalizes) {
-      for (int64_t t = piece.begin; t < piece.end; t++)
-        out[t] = sums[t + shift] /
-                 (envelope[t + shift] < least_envelope ? least_envelope : envelope[t + shift]);
-    } else {
-      memcpy(out + Parts * piece.begin, sums + Parts * (piece.begin + shift),
-             sizeof(float) * Parts * (piece.end - piece.begin));
-    }
     for (Range pad : {Range{low, shape.pad}, Range{shape.pad + shape.length, high}}) {
       for (int64_t at = pad.begin; job.padding != pad_zeros && at < pad.end; at++) {
         int64_t t = padded_sample(at - shape.pad, shape.length, job.padding);
         for (int part = 0; t >= piece.begin && t < piece.end && part < Parts; part++)
-          out[Parts * t + part] += sums[Parts * (at - low) + part];
+          sums[Parts * (t + shift) + part] += sums[Parts * (at - low) + part];
       }
     }
+    for (int64_t at = piece.begin + shift; job.normalizes && at < piece.end + shift; at++)
+      sums[at] /= envelope[at] < least_envelope ? least_envelope : envelope[at];
+    with_float_type<float>(job.out_element, [&]<typename Out>(Out*) {
+      convert_run(sums + Parts * (piece.begin + shift), Parts * int64_t(piece.end - piece.begin),
+                  static_cast<Out*>(job.out) + Parts * (row * shape.length + piece.begin));
+    });
   }
 }
 

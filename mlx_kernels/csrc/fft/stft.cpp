@@ -47,11 +47,7 @@ class ShortTime : public Op {
     StftDerivatives derivatives(places_.with(primals), framing_, stream());
     std::vector<Operand> wanted;
     for (int argnum : argnums) wanted.push_back(operand(argnum));
-    std::vector<mx::array> gradients =
-        derivatives.pull_back(wanted, mx::astype(cotangents[0], dtype_of(out_), stream()));
-    for (size_t i = 0; i < argnums.size(); i++)
-      gradients[i] = rounded_like(gradients[i], primals[argnums[i]], stream());
-    return gradients;
+    return derivatives.pull_back(wanted, mx::astype(cotangents[0], dtype_of(out_), stream()));
   }
 
  protected:
@@ -139,7 +135,7 @@ class ShortTime : public Op {
 mx::array short_time(const StftArguments& given, const Framing& framing, mx::Stream stream) {
   StftArguments arguments = given;
   if (given.like) arguments.like = mx::stop_gradient(*given.like, stream);
-  mx::Dtype dtype = given.like && !framing.all_bins                   ? working_dtype(*given.like)
+  mx::Dtype dtype = given.like && !framing.all_bins                   ? given.like->dtype()
                     : framing.direction.inverse || framing.power != 0 ? mx::float32
                                                                       : mx::complex64;
   return Op::apply(std::make_shared<ShortTime>(stream, framing, arguments, dtype),

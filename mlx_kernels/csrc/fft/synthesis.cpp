@@ -50,12 +50,13 @@ Plan Synthesis::plan(const GpuLimits& limits) const {
       plan, job, {binding_of(Source::input, 0, Access::read, job.in.element), frames}, limits);
 
   Launch launch{"fft/overlap.h", "fft::overlap_add"};
-  launch.config.number("parts", parts())
+  launch.config.type("Out", part_of(out))
+      .number("parts", parts())
       .number("padding", padding)
       .flag("normalizes", normalizes)
       .flag("windowed", windowed);
   launch.bind({frames, windowed ? Binding{Source::input, 1, Access::read, Element::f32} : frames,
-               binding_of(Source::output, 0, Access::update, job.out.element)});
+               binding_of(Source::output, 0, Access::update, out)});
   launch.threads = 256;
   launch.registers = 32;
   launch.params_type = "fft::OverlapParams";
@@ -71,15 +72,14 @@ Plan Synthesis::plan(const GpuLimits& limits) const {
   return plan;
 }
 
-void Synthesis::run_on_cpu(const void* const* inputs, void* out) const {
+void Synthesis::run_on_cpu(const void* const* inputs, void* signal) const {
   // Few enough for a core's cache, and whole vectors of them.
   int64_t most_frames = std::clamp<int64_t>(round_up((1 << 16) / shape.n, tile_lines), 48, 512);
   std::vector<Piece> all = pieces(shape.n > 1 << 16 ? 8 : most_frames);
   std::vector<float> window =
       full_window(windowed ? shape.window : Window{},
                   windowed ? static_cast<const float*>(inputs[1]) : nullptr, shape.n);
-  CpuOverlap overlap = {shape,   padding,       normalizes,
-                        parts(), window.data(), static_cast<float*>(out)};
+  CpuOverlap overlap = {shape, padding, normalizes, parts(), window.data(), signal, part_of(out)};
   CpuTransform transform(job);
   parallel_for(all.size(), 8 * (all[0].end_frame - all[0].first_frame) * shape.n,
                [&](int64_t begin, int64_t end) {

@@ -8,13 +8,14 @@ namespace mk::fft {
 
 struct Synthesis {
   Job job;  // the frames' transforms
+  Element out;
   Overlap shape;
   Padding padding;
   bool normalizes;  // by the sum of the squared windows
   bool windowed;    // the window is input 1
 
   Plan plan(const GpuLimits& limits) const;
-  void run_on_cpu(const void* const* inputs, void* out) const;
+  void run_on_cpu(const void* const* inputs, void* signal) const;
 
  private:
   std::vector<Piece> pieces(int64_t most_frames) const;

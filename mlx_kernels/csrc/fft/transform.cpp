@@ -66,8 +66,7 @@ class Transform : public Op {
     TransformSettings adjoint = settings_;
     adjoint.direction = adjoint.direction.adjoint();
     mx::array cotangent = mx::astype(cotangents[0], dtype_of(out_), stream());
-    return {
-        rounded_like(transform(cotangent, adjoint, primals[0], stream()), primals[0], stream())};
+    return {transform(cotangent, adjoint, primals[0], stream())};
   }
 
  protected:
@@ -117,7 +116,7 @@ class Transform : public Op {
 mx::array transform(const mx::array& a, const TransformSettings& settings,
                     const std::optional<mx::array>& like, mx::Stream stream) {
   const Direction& direction = settings.direction;
-  mx::Dtype dtype = like                                  ? working_dtype(*like)
+  mx::Dtype dtype = like                                  ? like->dtype()
                     : direction.real && direction.inverse ? mx::float32
                                                           : mx::complex64;
   std::vector<mx::array> inputs = {a};
