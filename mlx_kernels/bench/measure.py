@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 import statistics
 import time
 from collections.abc import Callable, Sequence
@@ -18,6 +19,8 @@ from mlx_kernels.reference import TOLERANCE
 # Starting an evaluation costs tens of microseconds, so each has many calls.
 CALLS_PER_EVAL = 100
 SECONDS_PER_TURN = 0.03
+# A shorter turn would mostly show what the contender before it left in the caches.
+LEAST_SECONDS_PER_TURN = 0.01
 # Inputs take turns until this much has passed through the caches.
 ROTATION_BYTES = 128 << 20
 MAX_INPUT_SETS = 32
@@ -53,12 +56,12 @@ def measure(job: Job, rounds: int) -> Result:
     if job.floor_bytes:
         runners[FLOOR] = _plain_pass(job.floor_bytes, len(sets))
 
-    calls = {name: _warm_up(runner, len(sets), most_calls) for name, runner in runners.items()}
+    turns = {name: _warm_up(runner, len(sets), most_calls) for name, runner in runners.items()}
     seconds: dict[str, list[float]] = {name: [] for name in runners}
     for _, (name, runner) in itertools.product(range(rounds), runners.items()):
         if not on_gpu():
             _wait_for_idle_threads()
-        seconds[name].append(_time(runner, calls[name]))
+        seconds[name].append(_time(runner, *turns[name]))
     medians = {name: statistics.median(times) * 1e6 for name, times in seconds.items()}
     return Result(job.group, job.name, medians, error, correct, first_call, memory_ratio)
 
@@ -89,19 +92,19 @@ def _wait_for_idle_threads() -> None:
             return
 
 
-def _time(runner: Runner, calls: int) -> float:
+def _time(runner: Runner, calls: int, repeats: int = 1) -> float:
     start = time.perf_counter()
-    runner(calls)
-    return (time.perf_counter() - start) / calls
+    for _ in range(repeats):
+        runner(calls)
+    return (time.perf_counter() - start) / (calls * repeats)
 
 
-def _warm_up(runner: Runner, sets: int, most_calls: int) -> int:
-    """Returns how many calls make a turn."""
+def _warm_up(runner: Runner, sets: int, most_calls: int) -> tuple[int, int]:
+    """Returns how many calls go together, and how often in a turn."""
     # On CUDA, an input that the host has read moves back at its next use.
     runner(sets if on_gpu() else 1)
     calls = max(1, min(most_calls, int(SECONDS_PER_TURN / _time(runner, 1))))
-    runner(calls)
-    return calls
+    return calls, math.ceil(LEAST_SECONDS_PER_TURN / (calls * _time(runner, calls)))
 
 
 def _queued(op: Op, sets: Sequence[Inputs], one_by_one: bool = False) -> Runner:
