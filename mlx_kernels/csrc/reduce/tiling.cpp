@@ -106,7 +106,11 @@ void tile_columns(Tiling& t, const Settings& settings, const Problem& p, const G
   int loads = is_short ? values / widest
                        : std::max(usual_loads(t.chunk, bytes), bytes == 2 ? values / 8 : 0);
   t.batch = std::min<int64_t>(loads, power_above(t.steps));
-  t.lanes = t.threads / std::min<int64_t>(32, power_above(p.outputs / t.rows));
+  // A tile stays within a narrow line of outputs if its next terms lie nearer than the next line.
+  bool narrow = p.kept.size() > 1 && p.kept[0].extent * bytes < 64 &&
+                std::abs(p.reduced[0].stride) < std::abs(p.kept[1].stride);
+  int64_t neighbours = narrow ? p.kept[0].extent : p.outputs;
+  t.lanes = t.threads / std::min<int64_t>(32, power_above(neighbours / t.rows));
   if (is_short) t.lanes = most_lanes(t);
   // A narrower tile fits the stash.
   if (settings.softmax && !is_short && p.length <= 1536) {
