@@ -199,29 +199,29 @@ struct Normalizer {
   V base, by, centre;
 
   template <typename I>
-  static MK_INLINE Normalizer of(State<V, I> s, V ddof) {
+  static MK_INLINE Normalizer of(State<V, I> s, V ddof, V row_weight) {
     if constexpr (is_of_spread(Mode)) {
       using R = Reducer<op_std, V, I, Math>;
       V slope = Mode == var_gradient ? R::number(2) : R::number(1) / R::finish(s, ddof);
-      return Normalizer{s.c, slope / R::freedom(s, ddof), s.a};
+      return Normalizer{s.c, slope / R::freedom(s, ddof) * row_weight, s.a};
     }
     V base = counts_ties(Mode) ? s.a : Reducer<op_logsumexp, V, I, Math>::finite(s.a);
     if (Mode == log_softmax) return Normalizer{base, Math::log(s.b), base};
     V share = Math::template number<V>(1) / s.b;
+    if (weighs_rows(Mode)) return Normalizer{base, share * row_weight, base};
     return Normalizer{base, Mode == log_softmax_gradient ? s.c * share : share, s.c * share};
   }
 
   MK_INLINE V apply(V x, V weight) const MK_THREAD {
     if (Mode == log_softmax) return (x - base) - by;
-    if (is_of_spread(Mode)) return ((x - base) - centre) * (by * weight);
+    if (is_of_spread(Mode)) return ((x - base) - centre) * by;
     if constexpr (counts_ties(Mode)) {
       // A row with NaN has no ties, and gets 0 / 0 throughout.
       V zero = Math::template number<V>(0), one = Math::template number<V>(1);
       V sign = Mode != absmax_gradient ? one : x > zero ? one : x < zero ? -one : zero;
-      return (tie_key<Mode, Math>(x) == base ? sign : zero) * by * weight;
+      return (tie_key<Mode, Math>(x) == base ? sign : zero) * by;
     }
     V p = Math::exp(x - base) * by;
-    if (Mode == logsumexp_gradient) return p * weight;
     if (Mode == softmax_gradient) return p * (weight - centre);
     return Mode == log_softmax_gradient ? weight - p : p;
   }

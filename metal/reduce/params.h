@@ -57,6 +57,11 @@ constexpr bool sums_weights(int mode) {
   return mode >= softmax_gradient;
 }
 
+// These gradients have one weight for a row, which joins its rule.
+constexpr bool weighs_rows(int mode) {
+  return is_weighted(mode) && !sums_weights(mode);
+}
+
 struct Dim {
   int64_t extent;
   int64_t stride;

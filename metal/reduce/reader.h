@@ -27,6 +27,7 @@ struct Reader {
   Index first_output, lane;
   Index head;  // with C::peels, the values before the row's first aligned chunk
   Place starts[walks];
+  float row_weights[C::rows];
   Pack<In, C::chunk> packs[walks][C::batch];
   Pack<typename C::Where, C::chunk> selected[walks][C::batch];
   Pack<typename C::Weight, C::chunk> weights[walks][C::batch];
@@ -40,6 +41,9 @@ struct Reader {
     MK_UNROLL
     for (int w = 0; w < walks; w++)
       starts[w] = walk<0, C::kept_rank>(min(output(w), last), Place{0, 0, 0, 0});
+    MK_UNROLL
+    for (int row = 0; row < C::rows; row++)
+      row_weights[row] = weighs_rows(C::softmax) ? float(weight[origin(row).weight]) : 0.0f;
     head = C::peels ? Index(uint(-(starts[0].in + params->header.misalignment)) % C::chunk) : 0;
   }
 
@@ -52,8 +56,8 @@ struct Reader {
   MK_INLINE Index steps() const thread {
     return (Index(params->header.length) - head) / step_values;
   }
-  MK_INLINE int64_t out_offset(int row) const thread {
-    return C::across ? starts[0].out + row * params->dims[0].out_stride : starts[row].out;
+  MK_INLINE Place origin(int row) const thread {
+    return walk<0, C::across>(Index(row), starts[C::across ? 0 : row]);
   }
 
   MK_INLINE Place place(int w, Index step) const thread {
@@ -84,7 +88,7 @@ struct Reader {
         selected[i / C::batch][i % C::batch] =
             load_stepped<C::chunk, C::where_step>(where + at.where, inner.where_stride);
       }
-      if constexpr (is_weighted(C::softmax)) {
+      if constexpr (sums_weights(C::softmax)) {
         weights[i / C::batch][i % C::batch] =
             load_stepped<C::chunk, C::weight_step>(weight + at.weight, inner.weight_stride);
       }
@@ -109,7 +113,7 @@ struct Reader {
     return true;
   }
   MK_INLINE float weight_of(int row, int i) const thread {
-    return is_weighted(C::softmax) ? float(entry(weights, row, i)) : 0.0f;
+    return sums_weights(C::softmax) ? float(entry(weights, row, i)) : 0.0f;
   }
 
   template <bool Ragged, typename S>
@@ -124,17 +128,17 @@ struct Reader {
       In values[block_values];
       bool kept[block_values];
       uint indices[block_values];
-      float row_weights[block_values];
+      float beside[block_values];
       MK_UNROLL
       for (int i = 0; i < block_values; i++) {
         Index step = first + i / step_values * C::lanes;
         values[i] = entry(packs, row, i);
-        row_weights[i] = weight_of(row, i);
+        beside[i] = weight_of(row, i);
         kept[i] = is_selected(row, i) && (!Ragged || always_exists(i / step_values) || step < end);
         indices[i] = uint(head + step * step_values) + i % step_values;
       }
-      states.template add<block_values, (Ragged && C::batch > 1) || C::has_where>(
-          row, values, kept, indices, row_weights);
+      states.template add<block_values, (Ragged && C::batch > 1) || C::has_where>(row, values, kept,
+                                                                                  indices, beside);
     }
   }
 
@@ -155,7 +159,7 @@ struct Reader {
   }
 
   MK_INLINE float edge_weight() const thread {
-    if (!is_weighted(C::softmax)) return 0.0f;
+    if (!sums_weights(C::softmax)) return 0.0f;
     return float(weight[walk<C::kept_rank, 1>(edge_term(), starts[0]).weight]);
   }
 

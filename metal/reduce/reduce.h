@@ -62,7 +62,7 @@ MK_INLINE void reduce_tile(thread Reader<C>& reader, const device uint8_t* saved
                                      state_bytes,
                     plane);
       } else {
-        states.finish(row, outs, reader.out_offset(row), header.ddof);
+        states.finish(row, outs, reader.origin(row).out, header.ddof);
       }
     }
   }

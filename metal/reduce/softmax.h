@@ -18,7 +18,8 @@ MK_INLINE void write_softmax(thread Reader<C>& reader, const thread States<C>& s
   Rule rules[C::rows];
   MK_UNROLL
   for (int row = 0; row < C::rows; row++)
-    rules[row] = Rule::of(states.logsumexp(row), reader.params->header.ddof);
+    rules[row] =
+        Rule::of(states.logsumexp(row), reader.params->header.ddof, reader.row_weights[row]);
   if (C::peels && first == reader.lane && reader.exists(0) &&
       reader.edge_term() < reader.params->header.length) {
     int64_t at = reader.starts[0].in + int64_t(reader.edge_term());

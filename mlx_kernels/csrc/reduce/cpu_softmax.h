@@ -22,13 +22,13 @@ class SoftmaxWriter {
 
   // Runs go along the rows unless the outputs are the neighbours in memory.
   void write(const Terms& tile) {
-    if (weighs_rows) read_across(r_, weights_of(r_), tile, 0, 1, weights_);
+    if (weighs_rows(Mode)) read_across(r_, weights_of(r_), tile, 0, 1, weights_);
     for (int v = 0; v * lanes<T> < tile.outputs; v++) {
       Rule rule =
           Rule::of(reinterpret_cast<const typename VectorOperator<op_sum, T>::S*>(tile.states)[v],
-                   splat(T(r_.ddof)));
+                   splat(T(r_.ddof)), load(weights_ + v * lanes<T>));
       store(bases_ + v * lanes<T>, rule.base);
-      store(by_ + v * lanes<T>, weighs_rows ? rule.by * load(weights_ + v * lanes<T>) : rule.by);
+      store(by_ + v * lanes<T>, rule.by);
       store(centres_ + v * lanes<T>, rule.centre);
     }
     if constexpr (std::is_same_v<T, float>) {
@@ -58,8 +58,6 @@ class SoftmaxWriter {
 
  private:
   using Rule = Normalizer<Mode, Vec<T>, VectorMath>;
-  // These gradients have one weight for a row, which joins its rule.
-  static constexpr bool weighs_rows = is_weighted(Mode) && !sums_weights(Mode);
 
   Rule rules_from(int output) const {
     return {load(bases_ + output), load(by_ + output), load(centres_ + output)};
@@ -70,7 +68,7 @@ class SoftmaxWriter {
     return next.stride == row.stride * row.extent &&
            next.out_stride == row.out_stride * row.extent &&
            next.where_stride == row.where_stride * row.extent &&
-           (weighs_rows || next.weight_stride == row.weight_stride * row.extent);
+           (weighs_rows(Mode) || next.weight_stride == row.weight_stride * row.extent);
   }
 
   // Short rows that follow each other are one run, in which each lane picks its row's rule.
@@ -118,7 +116,7 @@ class SoftmaxWriter {
 
   static MK_INLINE Vec<T> result(const Rule& rule, Vec<T> x, const T* kept, const T* weights,
                                  int i) {
-    Vec<T> y = rule.apply(x, weighs_rows ? splat(T(1)) : load(weights + i));
+    Vec<T> y = rule.apply(x, load(weights + i));
     return !kept                 ? y
            : load(kept + i) != 0 ? y
                                  : splat(T(Mode == log_softmax ? -__builtin_inf() : 0));

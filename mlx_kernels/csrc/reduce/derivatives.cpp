@@ -66,7 +66,7 @@ mx::array Derivatives::unfused(const mx::array& weights) const {
   mx::array p = of_ties ? fused(settings_.softmax, number(1), working_)
                         : reduced(op_logsumexp, x_, plain_softmax);
   mx::array w = selected(broadcast_like(weights, p, stream_));
-  if (!sums_weights(settings_.softmax)) return scale_gap(p, std::nullopt, w, dtype, stream_);
+  if (weighs_rows(settings_.softmax)) return scale_gap(p, std::nullopt, w, dtype, stream_);
   return selected(settings_.softmax == softmax_gradient
                       ? scale_gap(w, reduced(op_sum, times(p, w)), p, dtype, stream_)
                       : scale_gap(w, times(p, reduced(op_sum, w)), std::nullopt, dtype, stream_));

@@ -26,7 +26,7 @@ class Reduce : public Op {
     if (settings_.has_where(inputs.size())) check_broadcasts("where", inputs[1], x.shape());
     if (is_weighted(settings_.softmax)) {
       mx::Shape most = x.shape();
-      if (!sums_weights(settings_.softmax)) {
+      if (weighs_rows(settings_.softmax)) {
         for (int axis : reduced_axes(settings_, x.ndim())) most[axis] = 1;
       }
       check_broadcasts("The cotangent", inputs.back(), most);
