@@ -49,22 +49,28 @@ Plan Synthesis::plan(const GpuLimits& limits) const {
   GpuTransform transform(
       plan, job, {binding_of(Source::input, 0, Access::read, job.in.element), frames}, limits);
 
+  int bits =
+      4 / parts() | shape.n | shape.hop | shape.pad | shape.window.start | shape.window.count;
+  int width = bits & -bits;
   Launch launch{"fft/overlap.h", "fft::overlap_add"};
   launch.config.type("Out", part_of(out))
       .number("parts", parts())
+      .number("width", width)
       .number("padding", padding)
       .flag("normalizes", normalizes)
       .flag("windowed", windowed);
   launch.bind({frames, windowed ? Binding{Source::input, 1, Access::read, Element::f32} : frames,
                binding_of(Source::output, 0, Access::update, out)});
   launch.threads = 256;
-  launch.registers = 32;
+  launch.registers = 40;
   launch.params_type = "fft::OverlapParams";
   for (const Piece& piece : all) {
     transform.add(piece.first_frame, piece.end_frame);
-    int64_t groups = ceil_div(piece.rows * (piece.end - piece.begin), launch.threads);
-    add_launches(plan, launch, groups, launch.threads * ceil_div(shape.n, shape.hop) * memory_work,
-                 limits, [&](Launch& part, int64_t first) {
+    int64_t groups =
+        ceil_div(piece.rows * ceil_div(piece.end - piece.begin, width), launch.threads);
+    add_launches(plan, launch, groups,
+                 launch.threads * width * ceil_div(shape.n, shape.hop) * memory_work, limits,
+                 [&](Launch& part, int64_t first) {
                    part.add_params(OverlapParams{shape, piece, uint32_t(first)});
                  });
   }

@@ -169,10 +169,12 @@ bool Op::is_equivalent(const Primitive& other) const {
 }
 
 void Op::eval_gpu(const std::vector<mx::array>& inputs, std::vector<mx::array>& outputs) {
+  if (auto* ready = ready_result(inputs, outputs[0])) return outputs[0].copy_shared_buffer(*ready);
   launch(gpu_launcher(), inputs, outputs);
 }
 
 void Op::eval_cpu(const std::vector<mx::array>& inputs, std::vector<mx::array>& outputs) {
+  if (auto* ready = ready_result(inputs, outputs[0])) return outputs[0].copy_shared_buffer(*ready);
   if (cpu_launcher) return launch(*cpu_launcher, inputs, outputs);
   mx::SmallVector<void*> results;
   for (mx::array& output : outputs) {

@@ -35,6 +35,10 @@ class Op : public mx::Primitive {
   virtual std::optional<mx::Strides> output_strides(const Views&) const { return std::nullopt; }
   // Whether the CPU task could run with this input and its output in the same row-major memory.
   virtual bool works_in_place(const mx::array&) const { return false; }
+  // An input that is the result as it stands, so that nothing has to run.
+  virtual const mx::array* ready_result(const std::vector<mx::array>&, const mx::array&) const {
+    return nullptr;
+  }
   // Neither is called for empty outputs.
   virtual Plan gpu_plan(const Views& inputs, const GpuLimits& limits) const = 0;
   virtual CpuTask cpu_task() const = 0;

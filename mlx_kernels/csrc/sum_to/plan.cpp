@@ -6,9 +6,12 @@ namespace mk::sum_to {
 
 // Every round is the same kernel, summing the shares that the round before it left.
 void add_sum(Plan& plan, Problem problem, Binding a, Binding b, const GpuLimits& limits) {
-  constexpr int threads = 256, terms_per_thread = 128;
+  constexpr int threads = 256, terms_per_thread = 128, loads = 8;
   for (;;) {
-    int tile = problem.across_outputs() ? 64 : problem.terms <= 1024 ? 8 : 1;
+    // With few terms a thread has whole sums to itself, and several if that keeps its loads busy.
+    bool few = problem.terms <= 16 && problem.across_outputs();
+    int tile = few ? threads : problem.across_outputs() ? 64 : problem.terms <= 1024 ? 8 : 1;
+    int batch = few ? std::clamp<int>(problem.terms, 1, loads) : loads, repeats = loads / batch;
     Header header = {problem.outputs, problem.terms,  threads / tile * terms_per_thread, 0,
                      problem.rows,    problem.columns};
     int64_t shares = std::max<int64_t>(1, ceil_div(header.terms, header.share));
@@ -27,6 +30,8 @@ void add_sum(Plan& plan, Problem problem, Binding a, Binding b, const GpuLimits&
         .flag("product", problem.product)
         .flag("blocked", problem.ragged())
         .number("outputs", tile)
+        .number("batch", batch)
+        .number("repeats", repeats)
         .number("kept_rank", problem.kept.size())
         .number("summed_rank", problem.summed.size());
     launch.threads = threads;
@@ -34,8 +39,9 @@ void add_sum(Plan& plan, Problem problem, Binding a, Binding b, const GpuLimits&
     launch.bind({a, b, out});
     launch.params_type =
         "sum_to::Params<" + std::to_string(problem.kept.size() + problem.summed.size()) + ">";
-    int64_t groups = shares * ceil_div(header.outputs, tile);
-    add_launches(plan, launch, groups, header.share * tile * memory_work, limits,
+    int64_t groups = shares * ceil_div(header.outputs, tile * repeats);
+    add_launches(plan, launch, groups,
+                 std::min(header.share, header.terms + 1) * tile * repeats * memory_work, limits,
                  [&](Launch& part, int64_t first_group) {
                    header.first_group = first_group;
                    part.add_params(header);

@@ -131,6 +131,14 @@ class SumTo : public Op {
     append(key, settings_.blocks, settings_.mapped, settings_.dtype.val());
   }
 
+  // Only the shapes at evaluation tell that nothing was broadcast.
+  const mx::array* ready_result(const std::vector<mx::array>& inputs,
+                                const mx::array& out) const override {
+    const mx::array& a = inputs[1];
+    return inputs.size() == 2 && a.shape() == out.shape() && a.dtype() == out.dtype() ? &a
+                                                                                      : nullptr;
+  }
+
   Plan gpu_plan(const Views& inputs, const GpuLimits& limits) const override {
     Plan plan;
     Problem problem = problem_of(inputs, settings_);
