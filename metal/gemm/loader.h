@@ -67,9 +67,7 @@ struct Loader {
         copy_chunk(source, present, target);
       } else {
         uint size = Shape::along_k ? operands.k() - depth : extent(operands) - line;
-        write_pack(
-            gather_pack<chunk>(source, Shape::along_k ? k_stride : line_stride, present ? size : 0),
-            target);
+        copy_elements(source, Shape::along_k ? k_stride : line_stride, present ? size : 0, target);
       }
     }
   }

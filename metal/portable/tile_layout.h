@@ -74,4 +74,24 @@ MK_INLINE void wait_for_copies() {
 
 #endif
 
+// The same for a chunk of `count` elements that lie `gap` apart, and then zeros.
+template <typename T>
+MK_INLINE void copy_elements(const device T* from, int64_t gap, uint count, threadgroup T* to) {
+  constexpr uint chunk = 16 / sizeof(T);
+#if !defined(__METAL_VERSION__)
+  // Nothing narrower can be copied in the background.
+  if constexpr (sizeof(T) == 4) {
+    MK_UNROLL
+    for (uint i = 0; i < chunk; i++) {
+      asm volatile(
+          "{ .reg .pred absent; setp.le.u32 absent, %2, %3;"
+          "  cp.async.ca.shared.global [%0], [%1], 4, absent; }" ::"r"(shared_address(to + i)),
+          "l"(from + i * gap), "r"(count), "r"(i));
+    }
+    return;
+  }
+#endif
+  write_pack(gather_pack<chunk>(from, gap, count), to);
+}
+
 }  // namespace mk
