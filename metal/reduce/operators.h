@@ -35,7 +35,10 @@ MK_INLINE V tie_key(V x) {
 template <int Slot, typename V, typename I, typename Math, int Mode = no_softmax>
 struct Reducer {
   using S = State<V, I>;
-  MK_CONST int Op = Slot == op_logsumexp && is_of_spread(Mode) ? int(op_var) : Slot;
+  MK_CONST int Op = Slot != op_logsumexp    ? Slot
+                    : is_of_spread(Mode)    ? int(op_var)
+                    : Mode == prod_gradient ? int(op_prod)
+                                            : Slot;
   MK_CONST bool takes_max = Op == op_max || Op == op_argmax || Op == op_any || counts_ties(Mode);
   MK_CONST bool takes_min = Op == op_min || Op == op_argmin || Op == op_all;
   MK_CONST bool spreads = Op == op_var || Op == op_std;
@@ -53,7 +56,7 @@ struct Reducer {
   }
 
   MK_INLINE S empty() const MK_THREAD {
-    return S{identity(), number(0), number(0), number(0), no_index()};
+    return S{identity(), number(Mode == prod_gradient), number(0), number(0), no_index()};
   }
 
   // NaN wins, and stays.
@@ -117,6 +120,9 @@ struct Reducer {
       }
       s = merge(
           s, S{total, Reducer<op_sum, V, I, Math>::template combine_all<N>(x), s.c, s.d, s.index});
+    } else if constexpr (Mode == prod_gradient) {
+      MK_UNROLL
+      for (int i = 0; i < N; i++) s = merge(s, S{number(1), x[i], s.c, s.d, s.index});
     } else if constexpr (Op == op_logsumexp) {
       // a is the peak, b the sum of exponentials below it, and c the sum that a gradient needs.
       using Sum = Reducer<op_sum, V, I, Math>;
@@ -156,6 +162,10 @@ struct Reducer {
       V peak = combine(s.a, t.a);
       return S{peak, (s.a == peak ? s.b : number(0)) + (t.a == peak ? t.b : number(0)), s.c, s.d,
                s.index};
+    } else if constexpr (Mode == prod_gradient) {
+      // b is the factor nearest to zero, and a the product of the others.
+      auto nearer = Math::magnitude(t.b) < Math::magnitude(s.b);
+      return S{s.a * (t.a * (nearer ? s.b : t.b)), nearer ? t.b : s.b, s.c, s.d, s.index};
     } else if constexpr (Op == op_logsumexp) {
       V peak = combine(s.a, t.a), base = finite(peak);
       V ours = Math::exp(s.a - base), theirs = Math::exp(t.a - base);
@@ -205,6 +215,7 @@ struct Normalizer {
       V slope = Mode == var_gradient ? R::number(2) : R::number(1) / R::finish(s, ddof);
       return Normalizer{s.c, slope / R::freedom(s, ddof) * row_weight, s.a};
     }
+    if (Mode == prod_gradient) return Normalizer{s.b, s.a * row_weight, s.b};
     V base = counts_ties(Mode) ? s.a : Reducer<op_logsumexp, V, I, Math>::finite(s.a);
     if (Mode == log_softmax) return Normalizer{base, Math::log(s.b), base};
     V share = Math::template number<V>(1) / s.b;
@@ -215,6 +226,7 @@ struct Normalizer {
   MK_INLINE V apply(V x, V weight) const MK_THREAD {
     if (Mode == log_softmax) return (x - base) - by;
     if (is_of_spread(Mode)) return ((x - base) - centre) * by;
+    if (Mode == prod_gradient) return x == base ? by : base / x * by;
     if constexpr (counts_ties(Mode)) {
       // A row with NaN has no ties, and gets 0 / 0 throughout.
       V zero = Math::template number<V>(0), one = Math::template number<V>(1);

@@ -26,7 +26,7 @@ enum Operator {
 
 // These write an output for each value, from the state of op_logsumexp. Gradients take the
 // cotangent w as a further input. An extreme's is logsumexp's at a temperature of 0: p is shared by
-// the ties. For a spread's, that state is the variance's.
+// the ties. For a spread's, that state is the variance's, and a product's has its own.
 enum Normalize {
   no_softmax,
   plain_softmax,        // p
@@ -37,6 +37,7 @@ enum Normalize {
   absmax_gradient,      // p * w * sign(x)
   var_gradient,         // 2 (x - mean) / (n - ddof) * w
   std_gradient,         // the same, over 2 std
+  prod_gradient,        // the product of the other values, times w
   softmax_gradient,     // p * (w - sum(p * w))
   log_softmax_gradient  // w - p * sum(w)
 };

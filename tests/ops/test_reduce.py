@@ -235,6 +235,23 @@ def test_product_with_zeros_has_both_derivatives(backend):
     assert second(mx.array([2.0, 0, 3])).tolist() == [0, 3, 0]
 
 
+@pytest.mark.parametrize("shape", [(40, 5), (3, 3001), (1, 300_000)], ids=str)
+@pytest.mark.parametrize("zeros", [0, 1, 2])
+def test_gradient_of_a_product_is_the_product_of_the_others(backend, shape, zeros):
+    rng = np.random.default_rng(zeros)
+    x = (np.exp(rng.standard_normal(shape) / 256) * rng.choice([-1, 1], shape)).astype(np.float32)
+    x[:, rng.choice(shape[1], zeros, replace=False)] = 0
+    padded = np.pad(x.astype(np.float64), [(0, 0), (1, 1)], constant_values=1)
+    before, after = padded[:, :-2].cumprod(1), padded[:, :1:-1].cumprod(1)[:, ::-1]
+    got = mx.grad(lambda a: mk.prod(a, axis=1).sum())(mx.array(x))
+    np.testing.assert_allclose(np.array(got), before * after, rtol=1e-4)
+
+
+def test_gradient_of_a_product_survives_its_underflow(backend):
+    got = mx.grad(mk.prod)(mx.array([1e-25, 2.0, 3e-25]))
+    np.testing.assert_allclose(np.array(got), [6e-25, 0, 2e-25], rtol=1e-6)
+
+
 def test_integers_are_exact_and_only_sums_wrap(backend):
     large = mx.array([2**62 + 1, -(2**62), 2**62 + 3], mx.int64)
     assert [r.item() for r in mk.stats(large, ("sum", "min", "max", "argmax"))] == [

@@ -62,7 +62,7 @@ Plan Synthesis::plan(const GpuLimits& limits) const {
   launch.bind({frames, windowed ? Binding{Source::input, 1, Access::read, Element::f32} : frames,
                binding_of(Source::output, 0, Access::update, out)});
   launch.threads = 256;
-  launch.registers = 40;
+  launch.registers = 32;
   launch.params_type = "fft::OverlapParams";
   for (const Piece& piece : all) {
     transform.add(piece.first_frame, piece.end_frame);

@@ -84,12 +84,12 @@ Tiling choose_tiling(const Problem& p, int rows, bool background, const GpuLimit
   return t;
 }
 
-// Loading half precision element by element takes several times as long, for each tile that uses
+// Loading element by element takes several times as long, for each tile that uses
 // the operand. A copy reads its skipped blocks too.
 bool is_worth_copying(const Problem& p, Role role, const GpuLimits& limits) {
   double work = double(p.m) * p.n * p.k * p.batch_count() * p.terms();
   int least_uses = p.has(role == role_a ? role_lhs_mask : role_rhs_mask) ? 2048 : 512;
-  return info(p.element()).bytes == 2 && p.strides(role).row != 0 && p.strides(role).column != 0 &&
+  return p.strides(role).row != 0 && p.strides(role).column != 0 &&
          (role == role_a ? p.n : p.m) >= least_uses && work >= double(limits.cores) * (1 << 22);
 }
 

@@ -9,12 +9,9 @@ namespace mk::reduce {
 
 namespace {
 
-bool is_extreme(int op) {
-  return op >= op_min && op <= op_absmax;
-}
-
-Normalize gradient_of_extreme(int op) {
-  return Normalize(min_gradient + (op - op_min));
+// Of prod, min, max or absmax.
+Normalize gradient_of(int op) {
+  return op == op_prod ? prod_gradient : Normalize(min_gradient + (op - op_min));
 }
 
 }  // namespace
@@ -62,6 +59,8 @@ mx::array Derivatives::unfused(const mx::array& weights) const {
   mx::Dtype dtype = dtype_of(settings_.real_out);
   if (is_of_spread(settings_.softmax))
     return along_slopes(settings_.softmax == var_gradient ? op_var : op_std, weights, dtype);
+  if (settings_.softmax == prod_gradient)
+    return selected(scale_gap(slopes_of_product(), std::nullopt, weights, dtype, stream_));
   bool of_ties = counts_ties(settings_.softmax);
   mx::array p = of_ties ? fused(settings_.softmax, number(1), working_)
                         : reduced(op_logsumexp, x_, plain_softmax);
@@ -95,8 +94,6 @@ Derivatives::Slopes Derivatives::slopes(int op) const {
   switch (op) {
     case op_mean:
       return {number(1), std::nullopt, share(count())};
-    case op_prod:
-      return {slopes_of_product(), std::nullopt, number(1)};
     case op_logsumexp:
       return {reduced(op, x_, plain_softmax), std::nullopt, number(1)};
     case op_var:
@@ -107,7 +104,7 @@ Derivatives::Slopes Derivatives::slopes(int op) const {
       return {selected(x_), if_any(reduced(op_mean, x_)), share(times(spread, freedom))};
     }
     default:
-      return {fused(gradient_of_extreme(op), number(1), working_), std::nullopt, number(1)};
+      return {fused(gradient_of(op), number(1), working_), std::nullopt, number(1)};
   }
 }
 
@@ -147,7 +144,7 @@ mx::array Derivatives::pull_back(int op, const mx::array& cotangent) const {
     constexpr Normalize gradients[] = {logsumexp_gradient, softmax_gradient, log_softmax_gradient};
     return fused(gradients[settings_.softmax], cotangent, dtype);
   }
-  if (is_extreme(op)) return fused(gradient_of_extreme(op), cotangent, dtype);
+  if (op >= op_prod && op <= op_absmax) return fused(gradient_of(op), cotangent, dtype);
   if (op == op_var || op == op_std)
     return fused(op == op_var ? var_gradient : std_gradient, cotangent, dtype);
   if (op == op_sum)
