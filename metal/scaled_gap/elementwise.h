@@ -53,7 +53,7 @@ MK_INLINE void elementwise(const device typename C::A* a, const device typename 
     MK_UNROLL
     for (int i = 0; i < C::width; i++) {
       if (C::subtracts) x[n][0][i] -= x[n][1][i];
-      if (C::scales) x[n][0][i] *= x[n][2][i];
+      if (C::scales) x[n][0][i] = C::selects && x[n][2][i] == 0.0f ? 0.0f : x[n][0][i] * x[n][2][i];
     }
     Index index = first + n * C::threads * C::width;
     if (index < size) store_wide<C::width>(x[n][0], out + index);

@@ -111,7 +111,7 @@ def _reduction(
     dtype: mx.Dtype | None,
     ddof: float,
 ) -> Callable[[mx.array, mx.array | None, Stream], list[mx.array]]:
-    """It gives no results for a complex input."""
+    """Of a complex input it gives no results, but for sums and means in the same dtype."""
     axes = tuple(range(-ndim, 0)) if axis is None else _axis_tuple(op, axis, ndim)
     if len(set(axes)) < len(axes):
         raise ValueError(f"[{op}] axis names one axis twice: {[one + ndim for one in axes]}.")

@@ -36,39 +36,40 @@ def _cast(op: str, result: mx.array, dtype: mx.Dtype | None) -> mx.array:
 def _reduce(
     op: str, name: str, a: mx.array, axis: Axis, keepdims: bool, where: mx.array | None, ddof: float
 ) -> mx.array:
-    def real(
+    def direct(
         name: str, x: mx.array, keepdims: bool = keepdims, where: mx.array | None = where
     ) -> mx.array:
         return reduce(op, (name,), x, axis, keepdims, where, None, None, ddof)[0]
 
-    def by_parts(name: str, x: mx.array, keepdims: bool = keepdims) -> mx.array:
-        return _join(real(name, x.real, keepdims), real(name, x.imag, keepdims))
-
     if name in ("sum", "mean"):
-        return by_parts(name, a)
+        return direct(name, a)
     if name in ("all", "any"):
-        return real(name, mx.not_equal(a, 0))
+        return direct(name, mx.not_equal(a, 0))
     if name == "absmax":
-        return real("max", _magnitude(a)) if where is None and a.size else real(name, _magnitude(a))
+        return (
+            direct("max", _magnitude(a))
+            if where is None and a.size
+            else direct(name, _magnitude(a))
+        )
     if name in ("var", "std"):
-        variance = real("var", a.real) + real("var", a.imag)
+        variance = direct("var", a.real) + direct("var", a.imag)
         return variance if name == "var" else mx.sqrt(variance)
     if name == "prod":
-        return real(name, _magnitude(a)) * mx.exp(1j * real("sum", mx.arctan2(a.imag, a.real)))
+        return direct(name, _magnitude(a)) * mx.exp(1j * direct("sum", mx.arctan2(a.imag, a.real)))
 
     extreme = "min" if name.endswith("min") else "max"
     everything = mx.array(True) if where is None else where
     if name in ("min", "max", "argmin", "argmax"):
-        peak = real(extreme, a.real, keepdims=True)
+        peak = direct(extreme, a.real, keepdims=True)
         # Not & and |, which MLX maps wrongly under vmap if their operands differ in rank.
         tied = mx.logical_and(everything, mx.logical_or(a.real == peak, mx.isnan(a.real)))
-        second = real(name, a.imag, where=tied)
-        return second if name.startswith("arg") else _join(real(name, a.real), second)
+        second = direct(name, a.imag, where=tied)
+        return second if name.startswith("arg") else _join(direct(name, a.real), second)
 
-    peak = mx.stop_gradient(real("max", a.real, keepdims=True, where=everything))
+    peak = mx.stop_gradient(direct("max", a.real, keepdims=True, where=everything))
     base = mx.where(mx.isinf(peak), 0, peak)
     powers = mx.exp(mx.where(everything, a - base, 0))
-    total = by_parts("sum", powers, keepdims=True)
+    total = direct("sum", powers, keepdims=True)
     if name != "logsumexp":
         # With nothing selected the results are dropped, but must not bring NaN into a gradient.
         total = mx.where(total == 0, 1, total)

@@ -21,6 +21,14 @@ def test_jvp(backend, entry, case):
 
 
 @each_differentiable_case
+def test_tangent_takes_the_dtype_of_its_primal(entry, case):
+    f = Differentiable(Call(entry, case))
+    direction = f.direction()
+    tangents = [d * (1 + 2j) for d in direction]
+    assert_close(mx.jvp(f.op, f.primals, tangents)[1][0], f.derivative(direction), slack=2)
+
+
+@each_differentiable_case
 @pytest.mark.parametrize("dtype", [mx.float32, mx.bfloat16, mx.complex64], ids=str)
 def test_vjp(backend, entry, case, dtype):
     if dtype not in entry.dtypes:

@@ -252,6 +252,23 @@ def test_gradient_of_a_product_survives_its_underflow(backend):
     np.testing.assert_allclose(np.array(got), [6e-25, 0, 2e-25], rtol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("shape", "axis"),
+    [((70, 77), 1), ((300, 72), 0), ((2, 70_001), 1), ((6, 9, 40), (0, 2)), ((3, 0), 1)],
+    ids=str,
+)
+def test_complex_sums_and_means(backend, shape, axis):
+    z = (normal(*shape) + 1j * (3 - normal(*shape) ** 2))[..., 1:]
+    check_stats(z, ("sum", "mean"), axis=axis)
+
+
+@pytest.mark.parametrize("name", ["sum", "mean"])
+def test_unselected_values_get_no_gradient_from_an_infinite_cotangent(backend, name):
+    op = functools.partial(getattr(mk, name), where=mx.array([True, False]))
+    (gradient,) = mx.vjp(op, [mx.ones(2)], [mx.array(mx.inf)])[1]
+    assert gradient.tolist() == [mx.inf, 0]
+
+
 def test_integers_are_exact_and_only_sums_wrap(backend):
     large = mx.array([2**62 + 1, -(2**62), 2**62 + 3], mx.int64)
     assert [r.item() for r in mk.stats(large, ("sum", "min", "max", "argmax"))] == [

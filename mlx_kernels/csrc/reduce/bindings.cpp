@@ -28,8 +28,9 @@ void bind_reduce(nb::module_& module) {
           "apply",
           [](const Reduction& self, const mx::array& a, const std::optional<mx::array>& where,
              nb::handle stream) {
-            if (a.dtype() == mx::complex64) return std::vector<mx::array>();
             Settings settings = self.settings;
+            if (a.dtype() == mx::complex64 && (self.dtype || !settings.is_linear()))
+              return std::vector<mx::array>();
             self.dtype ? settings.give(Element(self.dtype->val()))
                        : settings.promote(Element(a.dtype().val()));
             const char* name = self.name.c_str();

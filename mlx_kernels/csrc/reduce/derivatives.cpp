@@ -37,12 +37,16 @@ mx::array Derivatives::working(const mx::array& a) const {
   return mx::astype(a, working_, stream_);
 }
 
+mx::Dtype Derivatives::inexact_dtype(const mx::array& a) const {
+  return mx::issubdtype(a.dtype(), mx::inexact) ? a.dtype() : working_;
+}
+
 mx::array Derivatives::selected(const mx::array& a) const {
-  return where_ ? mx::where(*where_, a, mx::array(0, a.dtype()), stream_) : a;
+  return where_ ? scale_gap(a, std::nullopt, *where_, inexact_dtype(a), stream_) : a;
 }
 
 mx::array Derivatives::reduced(int op, const mx::array& a, Normalize softmax) const {
-  auto out = Element(working_.val());
+  auto out = a.dtype() == mx::complex64 ? Element::c64 : Element(working_.val());
   return reduce("grad", a, where_,
                 {settings_.axes, 1u << op, softmax, true, settings_.ddof, out, out, out},
                 stream_)[0];
@@ -126,20 +130,22 @@ mx::array Derivatives::slopes_of_product() const {
   return times(mx::divide(product, factors, stream_), of_zeros);
 }
 
-mx::array Derivatives::push_forward(int op, const mx::array& tangent, mx::Dtype dtype) const {
+mx::array Derivatives::push_forward(int op, const mx::array& given, mx::Dtype dtype) const {
+  // MLX passes a tangent of any dtype on.
+  mx::array tangent = mx::astype(given, inexact_dtype(x_), stream_);
   if (op == op_sum) return reduced(op, tangent);
   // Softmax's Jacobian is symmetric.
   if (settings_.softmax == plain_softmax) return fused(softmax_gradient, tangent, dtype);
   Slopes s = slopes(op);
   mx::array moves = selected(tangent);
   mx::array total = reduced(
-      op_sum, op == op_mean ? moves : scale_gap(s.values, s.centre, moves, working_, stream_));
+      op_sum, op == op_mean ? tangent : scale_gap(s.values, s.centre, moves, working_, stream_));
   if (!settings_.softmax) return mx::multiply(total, s.factor, stream_);
   return selected(scale_gap(moves, total, std::nullopt, dtype, stream_));
 }
 
 mx::array Derivatives::pull_back(int op, const mx::array& cotangent) const {
-  mx::Dtype dtype = mx::issubdtype(x_.dtype(), mx::floating) ? x_.dtype() : working_;
+  mx::Dtype dtype = inexact_dtype(x_);
   if (op == op_logsumexp) {
     constexpr Normalize gradients[] = {logsumexp_gradient, softmax_gradient, log_softmax_gradient};
     return fused(gradients[settings_.softmax], cotangent, dtype);

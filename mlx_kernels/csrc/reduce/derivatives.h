@@ -33,6 +33,7 @@ class Derivatives {
   mx::array fused(Normalize gradient, const mx::array& weights, mx::Dtype dtype) const;
   mx::array length(bool inverted) const;
   mx::array count() const;
+  mx::Dtype inexact_dtype(const mx::array& a) const;
   mx::array selected(const mx::array& a) const;
   mx::array number(double value) const { return mx::array(value, working_); }
   mx::array working(const mx::array& a) const;

@@ -124,10 +124,10 @@ class Reduce : public Op {
   }
 
   Plan gpu_plan(const Views& inputs, const GpuLimits& limits) const override {
-    return plan(settings_, make_problem(settings_, inputs), limits);
+    return plan(settings_.of_parts(), make_problem(settings_, inputs), limits);
   }
 
-  CpuTask cpu_task() const override { return std::bind_front(run_on_cpu, settings_); }
+  CpuTask cpu_task() const override { return std::bind_front(run_on_cpu, settings_.of_parts()); }
 
  private:
   static bool is_smooth(int op) { return op < op_all || op > op_argmax; }

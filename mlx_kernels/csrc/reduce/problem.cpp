@@ -35,6 +35,12 @@ void Settings::promote(Element input) {
     sum_out = is_signed(input) || input == Element::boolean ? Element::i32 : Element::u32;
 }
 
+Settings Settings::of_parts() const {
+  Settings parts = *this;
+  if (sum_out == Element::c64) parts.give(Element::f32);
+  return parts;
+}
+
 bool Problem::across() const {
   auto distance = [](const Dim& dim) { return uint64_t(std::abs(dim.stride) - 1); };
   return outputs > 1 && (length == 1 || distance(kept[0]) < distance(reduced[0]));
@@ -53,17 +59,21 @@ Problem make_problem(const Settings& settings, const Views& inputs) {
   // An input that is not there stands in as the values, with no strides.
   bool has_where = settings.has_where(inputs.size()), weighted = is_weighted(settings.softmax);
   const View &where = inputs[has_where], &weight = weighted ? inputs.back() : x;
-  auto misalignment = [](const View& view) { return view.misalignment / info(view.element).bytes; };
+  auto misalignment = [](const View& view) {
+    return view.misalignment / info(part_of(view.element)).bytes;
+  };
+  int parts = part_count(x.element);
   Problem p{{},
             {},
+            parts,
             1,
-            1,
-            x.element,
-            weight.element,
+            part_of(x.element),
+            part_of(weight.element),
             misalignment(x),
             misalignment(where),
             misalignment(weight),
             has_where};
+  if (parts > 1) p.kept.push_back({parts, 1, 0, 0, 1});
   mx::Strides out = result_strides(settings, x);
   for (int ndim = x.shape.size(), d = ndim - 1; d >= 0; d--) {
     if (x.shape[d] == 1) continue;
@@ -71,7 +81,8 @@ Problem make_problem(const Settings& settings, const Views& inputs) {
     int64_t where_stride = has_where ? stride_from_end(where.shape, where.strides, ndim - d) : 0;
     int64_t weight_stride = weighted ? stride_from_end(weight.shape, weight.strides, ndim - d) : 0;
     (reduced ? p.reduced : p.kept)
-        .push_back({x.shape[d], x.strides[d], where_stride, weight_stride, written ? out[d] : 0});
+        .push_back({x.shape[d], parts * x.strides[d], where_stride, weight_stride,
+                    written ? parts * out[d] : 0});
     (reduced ? p.length : p.outputs) *= x.shape[d];
   }
   if (p.length == 0) p.reduced = {{1, 1, 0, 0, 0}};

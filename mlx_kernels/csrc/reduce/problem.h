@@ -24,6 +24,10 @@ struct Settings {
   void give(Element result) { sum_out = ordered_out = real_out = result; }
   // Sets the result types that MLX has for this input.
   void promote(Element input);
+  // Only these take a complex input, whose two parts they reduce apart.
+  bool is_linear() const { return (ops & ~(1u << op_sum | 1u << op_mean)) == 0; }
+  // The same, with the types that kernels write.
+  Settings of_parts() const;
 };
 
 using Dims = mx::SmallVector<Dim, 4>;

@@ -37,7 +37,10 @@ void write_outputs(const CpuJob& job, int64_t begin, int64_t end) {
               z * scaled_gap::weight_of<VectorMath, Vec<T>>({z, swap_lanes<1>(z)}, job.exponent));
       }
     }
-    auto result = [&](int j) { return (load(x[0] + j) - load(x[1] + j)) * load(x[2] + j); };
+    auto result = [&, selects = job.elements[2] == Element::boolean](int j) {
+      Vec<T> gap = load(x[0] + j) - load(x[1] + j), factor = load(x[2] + j);
+      return selects ? (factor != 0 ? gap : Vec<T>{}) : gap * factor;
+    };
     with_float_type<T>(job.out_element, [&]<typename Out>(Out*) {
       Out* to = static_cast<Out*>(job.out) + first;
       int j = 0;

@@ -51,6 +51,7 @@ Plan plan(const Views& inputs, Element out, Parts parts, const GpuLimits& limits
       .type("Index", header.size < 1 << 30 ? Element::u32 : Element::u64)
       .flag("subtracts", parts.subtracts)
       .flag("scales", parts.scales)
+      .flag("selects", inputs[2].element == Element::boolean)
       .flag("weighs", parts.exponent != 0)
       .number("rank", dims.size())
       .number("width", width)
