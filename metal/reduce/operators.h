@@ -19,7 +19,9 @@ struct State {
 // How many of a, b, c and d an operator uses.
 constexpr int state_values(int op, int mode) {
   if (op == op_var || op == op_std || is_of_spread(mode)) return 4;
-  return op == op_logsumexp && sums_weights(mode) ? 3 : op == op_mean || op == op_logsumexp ? 2 : 1;
+  return op == op_logsumexp && (sums_weights(mode) || mode == prod_gradient) ? 3
+         : op == op_mean || op == op_logsumexp                               ? 2
+                                                                             : 1;
 }
 
 constexpr bool finds_index(int op) {
@@ -56,7 +58,8 @@ struct Reducer {
   }
 
   MK_INLINE S empty() const MK_THREAD {
-    return S{identity(), number(Mode == prod_gradient), number(0), number(0), no_index()};
+    V start = number(Mode == prod_gradient);
+    return S{identity(), start, start, number(0), no_index()};
   }
 
   // NaN wins, and stays.
@@ -122,7 +125,8 @@ struct Reducer {
           s, S{total, Reducer<op_sum, V, I, Math>::template combine_all<N>(x), s.c, s.d, s.index});
     } else if constexpr (Mode == prod_gradient) {
       MK_UNROLL
-      for (int i = 0; i < N; i++) s = merge(s, S{number(1), x[i], s.c, s.d, s.index});
+      for (int i = 0; i < N; i++)
+        s = merge(s, S{number(1), x[i], i == 0 ? total : number(1), s.d, s.index});
     } else if constexpr (Op == op_logsumexp) {
       // a is the peak, b the sum of exponentials below it, and c the sum that a gradient needs.
       using Sum = Reducer<op_sum, V, I, Math>;
@@ -163,9 +167,9 @@ struct Reducer {
       return S{peak, (s.a == peak ? s.b : number(0)) + (t.a == peak ? t.b : number(0)), s.c, s.d,
                s.index};
     } else if constexpr (Mode == prod_gradient) {
-      // b is the factor nearest to zero, and a the product of the others.
+      // b is the factor nearest to zero, a the product of the others, and c that of all.
       auto nearer = Math::magnitude(t.b) < Math::magnitude(s.b);
-      return S{s.a * (t.a * (nearer ? s.b : t.b)), nearer ? t.b : s.b, s.c, s.d, s.index};
+      return S{s.a * (t.a * (nearer ? s.b : t.b)), nearer ? t.b : s.b, s.c * t.c, s.d, s.index};
     } else if constexpr (Op == op_logsumexp) {
       V peak = combine(s.a, t.a), base = finite(peak);
       V ours = Math::exp(s.a - base), theirs = Math::exp(t.a - base);
@@ -215,7 +219,12 @@ struct Normalizer {
       V slope = Mode == var_gradient ? R::number(2) : R::number(1) / R::finish(s, ddof);
       return Normalizer{s.c, slope / R::freedom(s, ddof) * row_weight, s.a};
     }
-    if (Mode == prod_gradient) return Normalizer{s.b, s.a * row_weight, s.b};
+    if constexpr (Mode == prod_gradient) {
+      // A product that is 0, or too small to divide, has its least factor divided instead.
+      using R = Reducer<op_prod, V, I, Math>;
+      auto divides = R::finite(R::number(1) / s.c) != R::number(0);
+      return Normalizer{divides ? s.c : s.b, divides ? row_weight : s.a * row_weight, s.c};
+    }
     V base = counts_ties(Mode) ? s.a : Reducer<op_logsumexp, V, I, Math>::finite(s.a);
     if (Mode == log_softmax) return Normalizer{base, Math::log(s.b), base};
     V share = Math::template number<V>(1) / s.b;

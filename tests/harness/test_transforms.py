@@ -21,7 +21,7 @@ def test_jvp(backend, entry, case):
 
 
 @each_differentiable_case
-def test_tangent_takes_the_dtype_of_its_primal(entry, case):
+def test_real_primal_takes_the_real_part_of_a_tangent(entry, case):
     f = Differentiable(Call(entry, case))
     direction = f.direction()
     tangents = [d * (1 + 2j) for d in direction]

@@ -247,9 +247,18 @@ def test_gradient_of_a_product_is_the_product_of_the_others(backend, shape, zero
     np.testing.assert_allclose(np.array(got), before * after, rtol=1e-4)
 
 
-def test_gradient_of_a_product_survives_its_underflow(backend):
-    got = mx.grad(mk.prod)(mx.array([1e-25, 2.0, 3e-25]))
-    np.testing.assert_allclose(np.array(got), [6e-25, 0, 2e-25], rtol=1e-6)
+@pytest.mark.parametrize(
+    ("values", "cotangent", "expected"),
+    [
+        ([1e-25, 2, 3e-25], 1, [6e-25, 0, 2e-25]),
+        ([1e-25, 1e25, 1], 1, [1e25, 1e-25, 1]),
+        ([1e-20, 1e10, 1], 1e30, [np.inf, 1e10, 1e20]),
+    ],
+    ids=["underflows", "spans-the-range", "one-slope-overflows"],
+)
+def test_gradient_of_a_product_at_the_ends_of_the_range(backend, values, cotangent, expected):
+    (got,) = mx.vjp(mk.prod, [mx.array(values)], [mx.array(float(cotangent))])[1]
+    np.testing.assert_allclose(np.array(got), expected, rtol=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -132,7 +132,8 @@ mx::array Derivatives::slopes_of_product() const {
 
 mx::array Derivatives::push_forward(int op, const mx::array& given, mx::Dtype dtype) const {
   // MLX passes a tangent of any dtype on.
-  mx::array tangent = mx::astype(given, inexact_dtype(x_), stream_);
+  bool alike = (given.dtype() == mx::complex64) == (x_.dtype() == mx::complex64);
+  mx::array tangent = alike ? given : mx::astype(given, inexact_dtype(x_), stream_);
   if (op == op_sum) return reduced(op, tangent);
   // Softmax's Jacobian is symmetric.
   if (settings_.softmax == plain_softmax) return fused(softmax_gradient, tangent, dtype);
@@ -150,7 +151,8 @@ mx::array Derivatives::pull_back(int op, const mx::array& cotangent) const {
     constexpr Normalize gradients[] = {logsumexp_gradient, softmax_gradient, log_softmax_gradient};
     return fused(gradients[settings_.softmax], cotangent, dtype);
   }
-  if (op >= op_prod && op <= op_absmax) return fused(gradient_of(op), cotangent, dtype);
+  if (op == op_prod || op == op_min || op == op_max || op == op_absmax)
+    return fused(gradient_of(op), cotangent, dtype);
   if (op == op_var || op == op_std)
     return fused(op == op_var ? var_gradient : std_gradient, cotangent, dtype);
   if (op == op_sum)

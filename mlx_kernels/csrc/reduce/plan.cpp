@@ -48,7 +48,9 @@ Config configure(const Settings& s, const Problem& p, const Tiling& t) {
       .flag("unit_stride", p.reduced[0].stride == 1)
       .flag("has_where", p.has_where)
       .number("where_step", step_beside(p, t, &Dim::where_stride, p.where_misalignment))
-      .number("weight_step", step_beside(p, t, &Dim::weight_stride, p.weight_misalignment))
+      .number("weight_step", sums_weights(s.softmax)
+                                 ? step_beside(p, t, &Dim::weight_stride, p.weight_misalignment)
+                                 : 0)
       .flag("out_packed", s.softmax && step_beside(p, t, &Dim::out_stride, 0) == 1);
   return config;
 }
