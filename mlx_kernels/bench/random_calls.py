@@ -27,7 +27,7 @@ class Call:
     bind_stock: Callable[[], Op]
     # The least bytes moved, for each byte of the input.
     traffic: float
-    # Interfaces that one of the two does not have.
+    # Interfaces and views that one of the two does not have.
     lacks: tuple[str, ...] = ()
 
 
@@ -111,12 +111,15 @@ def transform(rng: Generator, size: int) -> Call:
     name, length = str(rng.choice(["fft", "ifft", "rfft", "rfft", "irfft"])), _between(rng, 4, size)
     shape, axis = _around(rng, length + (name == "irfft"), size)
     dtype = _dtype(rng) if name == "rfft" else mx.complex64
+    # Stock MLX hands a lone row to cuFFT as it lies, which refuses one that starts at an odd float.
+    lone = on_gpu() and dtype == mx.float32 and math.prod(shape) == shape[-1]
     return Call(
         f"{name}, axis {axis}",
         shape,
         dtype,
         *_namesake(f"fft.{name}", axis=axis),
         3 if dtype.size == 2 else 2,
+        ("sliced",) if lone else (),
     )
 
 

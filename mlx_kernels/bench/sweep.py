@@ -30,6 +30,7 @@ def draw(rng: np.random.Generator) -> Job:
     size = int(2 ** rng.uniform(8, 25 if on_gpu() else 21))
     call = FAMILIES[rng.integers(len(FAMILIES))](rng, size)
     view = str(rng.choice(["dense", "dense", *VIEWS]))
+    view = "dense" if view in call.lacks else view
     interface = str(rng.choice([name for name in INTERFACES if name not in call.lacks]))
     shape = (2, *call.shape) if interface == "vmap" else call.shape
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <string>
 #include <vector>
 
 #include "fft/params.h"
@@ -42,6 +43,8 @@ struct Situation {
 class Machine {
  public:
   virtual ~Machine() = default;
+  // Appends all that the answers below depend on.
+  virtual void describe(std::string& key) const = 0;
   // Sets the radices and the cost, which stays infinite if the core does not fit.
   virtual void schedule(Core& core, const Situation& situation) const = 0;
   // What `count` lines cost as, if they are all that can be worked on side by side.

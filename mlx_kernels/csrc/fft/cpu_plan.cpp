@@ -7,6 +7,10 @@
 
 namespace mk::fft {
 
+void Cpu::describe(std::string& key) const {
+  append(key, "cpu", selected_isa());
+}
+
 // Costs are in vector instructions, as if each vector had one line.
 void Cpu::schedule(Core& core, const Situation& situation) const {
   // A butterfly's values should about fit the registers.

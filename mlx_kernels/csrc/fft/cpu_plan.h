@@ -11,6 +11,7 @@ namespace mk::fft {
 
 class Cpu : public Machine {
  public:
+  void describe(std::string& key) const override;
   void schedule(Core& core, const Situation& situation) const override;
   int64_t charged(int64_t count) const override;
   double scratch_cost(int64_t points) const override;

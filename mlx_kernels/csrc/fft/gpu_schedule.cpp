@@ -3,6 +3,7 @@
 #include <set>
 
 #include "runtime/arithmetic.h"
+#include "runtime/cache.h"
 
 namespace mk::fft {
 
@@ -56,7 +57,8 @@ int bank_turns(const Core& core, const GpuStage& stage, int banks, Slot slot) {
 }
 
 // The layout with the fewest bank conflicts that has at most `most` slots for each line.
-void choose_layout(const Core& core, GpuStage& from, const GpuStage& to, int banks, int most) {
+GpuStage with_best_layout(const Core& core, GpuStage from, const GpuStage& to, int banks,
+                          int most) {
   int block = from.span * from.outputs, blocks = from.butterflies / from.span, fewest = INT32_MAX;
   for (int pad = 0; pad < banks; pad++) {
     int least = blocks * (block + pad);
@@ -71,6 +73,16 @@ void choose_layout(const Core& core, GpuStage& from, const GpuStage& to, int ban
       if (turns < fewest) fewest = turns, from.pad = pad, from.pitch = pitch;
     }
   }
+  return from;
+}
+
+// The trials would be most of the time that a new shape takes to plan.
+void choose_layout(const Core& core, GpuStage& from, const GpuStage& to, int banks, int most) {
+  static auto* layouts = new Cache<GpuStage>(4096);
+  std::string key;
+  append(key, core.lines, core.lanes, from.radix, from.span, from.butterflies, from.outputs,
+         from.across, to.butterflies, to.across, banks, most);
+  from = *layouts->get(key, [&] { return with_best_layout(core, from, to, banks, most); });
 }
 
 // How much longer memory takes when neighbouring threads reach only this many neighbouring bytes.
@@ -180,6 +192,10 @@ Threadgroup::Threadgroup(const Core& core, const Situation& situation, const Gpu
   powers = std::max(window_slots * (splits ? 1 : 2),
                     staged_in || staged_out ? 2 * core.lines * staged_pitch : 0);
   bytes = round_up(4 * powers + power_bytes, 16);
+}
+
+void Gpu::describe(std::string& key) const {
+  append(key, "gpu", limits_.max_threads, limits_.threadgroup_bytes);
 }
 
 void Gpu::schedule(Core& best, const Situation& situation) const {

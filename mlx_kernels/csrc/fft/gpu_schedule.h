@@ -11,6 +11,7 @@ class Gpu : public Machine {
  public:
   explicit Gpu(const GpuLimits& limits) : limits_(limits) {}
 
+  void describe(std::string& key) const override;
   void schedule(Core& core, const Situation& situation) const override;
   // A plan does not depend on the batch, so that a new one compiles nothing.
   int64_t charged(int64_t count) const override { return count; }

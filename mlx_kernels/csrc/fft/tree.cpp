@@ -3,6 +3,7 @@
 #include <map>
 
 #include "runtime/arithmetic.h"
+#include "runtime/cache.h"
 
 namespace mk::fft {
 
@@ -38,12 +39,21 @@ class Search {
         machine_(machine),
         bundle_(job.in_across() && !job.out.dense ? machine.bundle(job.batch[0].extent) : 1) {}
 
+  // All that the result depends on.
+  std::string key() const {
+    std::string key;
+    machine_.describe(key);
+    Situation whole = whole_lines(job_);
+    append(key, whole.in_across, whole.out_across, whole.neighbours, whole.has_bank, whole.ragged);
+    append(key, job_.purpose, job_.kind, job_.n, job_.fixed_lengths, bundle_, waste());
+    return key;
+  }
+
   Tree run() {
     bool convolves = job_.purpose == Purpose::convolve;
     if (job_.fixed_lengths[0] == 0) {
       const Core& core = best(job_.n, job_.kind, convolves, whole_lines(job_));
-      int64_t batch = batch_class(job_);
-      offer({{core}, job_.n, false, 1, core.cost * machine_.charged(batch) / batch});
+      offer({{core}, job_.n, false, 1, core.cost * waste()});
       if (job_.bank.bins > 0 || job_.purpose == Purpose::spectrum) return tree_;
     }
     divide(job_.n, job_.kind, convolves, false);
@@ -55,6 +65,9 @@ class Search {
   }
 
  private:
+  // How much more a lone pass is charged for than its lines.
+  double waste() const { return double(machine_.charged(batch_class(job_))) / batch_class(job_); }
+
   void offer(Tree tree) {
     if (tree.cost < tree_.cost) tree_ = std::move(tree);
   }
@@ -163,7 +176,10 @@ int Tree::scratch() const {
 }
 
 Tree choose_tree(const Job& job, const Machine& machine) {
-  Tree tree = Search(job, machine).run();
+  // A search takes milliseconds, and a new batch size or signal length needs none.
+  static auto* trees = new Cache<Tree>(1024);
+  Search search(job, machine);
+  Tree tree = *trees->get(search.key(), [&] { return search.run(); });
   if (std::isinf(tree.cost))
     throw std::runtime_error("[fft] This device has no plan for length " + std::to_string(job.n) +
                              ".");

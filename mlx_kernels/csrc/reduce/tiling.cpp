@@ -130,9 +130,10 @@ Tiling choose_tiling(const Settings& settings, const Problem& p, const GpuLimits
                     ? 84
                     : 64;
   (t.across ? tile_columns : tile_rows)(t, settings, p, limits);
-  // Few outputs get more lanes each.
+  // Few outputs get more lanes each. Large columns are better split, which keeps their tiles wide.
+  int most_across = p.outputs * p.length * info(p.in).bytes <= 32 << 20 ? 32 : 1;
   while (t.lanes < most_lanes(t) && ceil_div(p.outputs, t.tile_outputs()) < limits.cores &&
-         (!t.across || t.lanes < 32))
+         (!t.across || t.lanes < most_across))
     t.lanes *= 2;
   // A few blocks are made equal, or much of the last would be wasted.
   int64_t each = std::max<int64_t>(ceil_div(t.steps, t.lanes), 1), blocks = ceil_div(each, t.batch);
