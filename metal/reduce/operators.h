@@ -19,9 +19,8 @@ struct State {
 // How many of a, b, c and d an operator uses.
 constexpr int state_values(int op, int mode) {
   if (op == op_var || op == op_std || is_of_spread(mode)) return 4;
-  return op == op_logsumexp && (sums_weights(mode) || mode == prod_gradient) ? 3
-         : op == op_mean || op == op_logsumexp                               ? 2
-                                                                             : 1;
+  if (op == op_logsumexp) return sums_weights(mode) || mode == prod_gradient ? 3 : 2;
+  return op == op_mean ? 2 : 1;
 }
 
 constexpr bool finds_index(int op) {

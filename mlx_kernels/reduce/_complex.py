@@ -46,11 +46,7 @@ def _reduce(
     if name in ("all", "any"):
         return direct(name, mx.not_equal(a, 0))
     if name == "absmax":
-        return (
-            direct("max", _magnitude(a))
-            if where is None and a.size
-            else direct(name, _magnitude(a))
-        )
+        return direct("max" if where is None and a.size else name, _magnitude(a))
     if name in ("var", "std"):
         variance = direct("var", a.real) + direct("var", a.imag)
         return variance if name == "var" else mx.sqrt(variance)

@@ -49,9 +49,8 @@ Plan Synthesis::plan(const GpuLimits& limits) const {
   GpuTransform transform(
       plan, job, {binding_of(Source::input, 0, Access::read, job.in.element), frames}, limits);
 
-  int bits =
-      4 / parts() | shape.n | shape.hop | shape.pad | shape.window.start | shape.window.count;
-  int width = bits & -bits;
+  int width = power_dividing(4 / parts() | shape.n | shape.hop | shape.pad | shape.window.start |
+                             shape.window.count);
   Launch launch{"fft/overlap.h", "fft::overlap_add"};
   launch.config.type("Out", part_of(out))
       .number("parts", parts())

@@ -84,8 +84,8 @@ Tiling choose_tiling(const Problem& p, int rows, bool background, const GpuLimit
   return t;
 }
 
-// Loading element by element takes several times as long, for each tile that uses
-// the operand. A copy reads its skipped blocks too.
+// Loading element by element takes several times as long, for each tile that uses the operand.
+// A copy reads its skipped blocks too.
 bool is_worth_copying(const Problem& p, Role role, const GpuLimits& limits) {
   double work = double(p.m) * p.n * p.k * p.batch_count() * p.terms();
   int least_uses = p.has(role == role_a ? role_lhs_mask : role_rhs_mask) ? 2048 : 512;

@@ -26,7 +26,7 @@ Tiling choose_tiling(const Problem& p, const GpuLimits& limits) {
   Tiling t{runs_along_k(p), 256, std::min<int>(power_above(p.n), 8)};
   int64_t contiguous = t.along_k ? p.k : p.m;
   t.chunk = std::min<int64_t>(p.vector_width(role_a, t.along_k),
-                              contiguous ? contiguous & -contiguous : 1);
+                              contiguous ? power_dividing(contiguous) : 1);
   t.entries = t.along_k ? p.k / t.chunk : p.k;
   t.rows = t.along_k ? 4 : t.chunk;
   // An output mask may leave few tiles at work, so each takes fewer rows and has more in flight.

@@ -133,7 +133,7 @@ int Problem::vector_width(Role role, bool along_rows) const {
   bits |= along_rows ? operand.strides.row : operand.strides.column;
   for (const BatchDim& dim : batch) bits |= dim.strides[role];
   for (const BatchDim& dim : summed) bits |= dim.strides[role];
-  return bits & -bits;
+  return power_dividing(bits);
 }
 
 int block_shift(int block) {

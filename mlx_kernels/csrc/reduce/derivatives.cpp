@@ -138,9 +138,9 @@ mx::array Derivatives::push_forward(int op, const mx::array& given, mx::Dtype dt
   // Softmax's Jacobian is symmetric.
   if (settings_.softmax == plain_softmax) return fused(softmax_gradient, tangent, dtype);
   Slopes s = slopes(op);
+  if (op == op_mean) return mx::multiply(reduced(op_sum, tangent), s.factor, stream_);
   mx::array moves = selected(tangent);
-  mx::array total = reduced(
-      op_sum, op == op_mean ? tangent : scale_gap(s.values, s.centre, moves, working_, stream_));
+  mx::array total = reduced(op_sum, scale_gap(s.values, s.centre, moves, working_, stream_));
   if (!settings_.softmax) return mx::multiply(total, s.factor, stream_);
   return selected(scale_gap(moves, total, std::nullopt, dtype, stream_));
 }

@@ -26,7 +26,7 @@ struct Settings {
   void promote(Element input);
   // Only these take a complex input, whose two parts they reduce apart.
   bool is_linear() const { return (ops & ~(1u << op_sum | 1u << op_mean)) == 0; }
-  // The same, with the types that kernels write.
+  // These settings, with a complex result as the floats that kernels write.
   Settings of_parts() const;
 };
 

@@ -15,7 +15,7 @@ int64_t aligned_run(const Problem& p, const Dim& inner, int64_t Dim::* stride,
   for (const Dims* dims : {&p.kept, &p.reduced}) {
     for (const Dim& dim : *dims) bits |= &dim == &inner ? 0 : dim.*stride;
   }
-  return bits & -bits;
+  return power_dividing(bits);
 }
 
 // Whether each value has the same offset in another aligned buffer as in the input's.

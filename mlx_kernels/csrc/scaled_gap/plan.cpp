@@ -1,6 +1,7 @@
 #include "scaled_gap/plan.h"
 
 #include "mlx/utils.h"
+#include "runtime/arithmetic.h"
 
 namespace mk::scaled_gap {
 
@@ -36,7 +37,7 @@ Dims collapsed_dims(const Views& inputs) {
 Plan plan(const Views& inputs, Element out, Parts parts, const GpuLimits& limits) {
   Dims dims = collapsed_dims(inputs);
   Header header = {size_of(dims), 0, parts.exponent};
-  int width = std::min<int64_t>(dims[0].extent & -dims[0].extent, 4), count = width == 1 ? 8 : 4;
+  int width = std::min<int64_t>(power_dividing(dims[0].extent), 4), count = width == 1 ? 8 : 4;
   auto step = [&](int i) {
     bool aligned = inputs[i].misalignment % (width * info(part_of(inputs[i].element)).bytes) == 0;
     for (size_t d = 1; d < dims.size(); d++) aligned &= dims[d].strides[i] % width == 0;

@@ -134,12 +134,11 @@ mx::array scale_gap(const mx::array& a, const std::optional<mx::array>& b,
                     float exponent) {
   auto op = std::make_shared<scaled_gap::ScaledGap>(
       stream, dtype, scaled_gap::Parts{b.has_value(), c.has_value(), exponent});
+  mx::array factor = c ? *c : mx::array(1.0f);
+  if (factor.dtype() == mx::bool_) factor = as_constant(factor, stream);
   return Op::apply(
       op,
-      {dtype == mx::complex64 ? mx::astype(a, dtype, stream) : a, b ? *b : mx::array(0.0f),
-       !c                        ? mx::array(1.0f)
-       : c->dtype() == mx::bool_ ? as_constant(*c, stream)
-                                 : *c},
+      {dtype == mx::complex64 ? mx::astype(a, dtype, stream) : a, b ? *b : mx::array(0.0f), factor},
       dtype);
 }
 
