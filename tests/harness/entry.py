@@ -88,3 +88,5 @@ class Entry:
     seeds: Sequence[int] = range(24)
     thorough: bool = True
     differentiable: bool = True
+    # Central differences cannot follow it across a tie, a threshold or silence.
+    has_kinks: bool = False

@@ -21,22 +21,35 @@ class _Recorder:
     def __init__(self, max_threads: int) -> None:
         self.max_threads = max_threads
         self.launches: list[Any] = []
+        self.allocated_bytes = 0
 
     def compile(self, launch: Any) -> int:
         return self.max_threads
 
-    def run(self, launch: Any, extents: object) -> None:
+    def run(self, launch: Any, extents: Any) -> None:
         self.launches.append(launch)
+        for (_, size, *_), access in zip(extents, launch.access, strict=True):
+            self.allocated_bytes += size if access == seam.Access.create else 0
+
+    def record(self, compute: Callable[[], object], limits: object) -> None:
+        seam.override(limits, self)
+        try:
+            with mx.stream(mx.cpu):
+                mx.eval(compute())
+        finally:
+            seam.override()
 
 
 def planned(
     compute: Callable[[], object], limits: object, pipeline_threads: int = 1024
 ) -> list[Any]:
     recorder = _Recorder(pipeline_threads)
-    seam.override(limits, recorder)
-    try:
-        with mx.stream(mx.cpu):
-            mx.eval(compute())
-    finally:
-        seam.override()
+    recorder.record(compute, limits)
     return recorder.launches
+
+
+def allocated_bytes(compute: Callable[[], object], limits: object) -> int:
+    """All that our launches allocate, results and scratch."""
+    recorder = _Recorder(1024)
+    recorder.record(compute, limits)
+    return recorder.allocated_bytes

@@ -23,6 +23,15 @@ def _typical_cases(entries):
     return pytest.mark.parametrize(("entry", "case"), cases)
 
 
+each_differentiable_regime = pytest.mark.parametrize(
+    ("entry", "case"),
+    [
+        pytest.param(e, case, id=f"{e.name}-{case.name}")
+        for e in ENTRIES
+        for case in e.regimes
+        if e.differentiable
+    ],
+)
 each_typical_case = _typical_cases(ENTRIES)
 each_thorough_case = _typical_cases(e for e in ENTRIES if e.thorough)
 each_differentiable_case = _typical_cases(e for e in ENTRIES if e.differentiable)

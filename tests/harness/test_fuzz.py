@@ -11,9 +11,6 @@ from tests.harness.differentiable import Differentiable
 from tests.harness.table import ENTRIES
 from tests.harness.test_transforms import mapped_reference
 
-# Differences cannot follow these across a tie, a threshold or silence, or over many factors.
-KINKED = {"min", "max", "absmax", "masked_gemv", "spectrogram", "std", "prod"}
-
 
 def assert_close(got, expected, slack):
     """Inputs are of size 1. Results that cancel or underflow keep some of its rounding."""
@@ -34,20 +31,6 @@ def assert_close(got, expected, slack):
     assert error <= slack * TOLERANCE.get(got.dtype, 0) * size, f"error {error:.1e} in {size:.1e}"
 
 
-def check_adjoints(f):
-    """The jvp and the vjp are transposes of each other, also at a kink."""
-    direction, cotangent = f.direction(), f.cotangent()
-    forward = [(cotangent, mx.jvp(f.op, f.primals, direction)[1][0])]
-    backward = zip(mx.vjp(f.op, f.primals, [cotangent])[1], direction, strict=True)
-    forth, back = (
-        np.concatenate([(to_numpy(a).conj() * to_numpy(b)).real.ravel() for a, b in pairs])
-        for pairs in (forward, backward)
-    )
-    if np.isfinite(forth).all():
-        size = np.linalg.norm(forth) + np.linalg.norm(back) + 1
-        assert abs(forth.sum() - back.sum()) <= 100 * TOLERANCE[f.call.dtype] * size
-
-
 def check_random_case(seed):
     rng = np.random.default_rng([1, seed])
     # The reductions are many entries on one kernel.
@@ -65,8 +48,8 @@ def check_random_case(seed):
 
     if differentiates:
         f = Differentiable(call)
-        if entry.name in KINKED:
-            check_adjoints(f)
+        if entry.has_kinks:
+            f.assert_derivatives_at_kinks()
         elif how == "jvp":
             direction = f.direction()
             assert_close(
@@ -74,7 +57,7 @@ def check_random_case(seed):
             )
         else:
             cotangent = f.cotangent()
-            slack = 10 if call.dtype.size >= 4 else 1
+            slack = 10 if f.is_single() else 1
             f.assert_gradients(mx.vjp(f.op, f.primals, [cotangent])[1], cotangent, slack=slack)
     elif how == "vmap":
         mapped = int(rng.integers(len(call.arrays)))

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import re
 
 import mlx.core as mx
 import numpy as np
@@ -10,7 +11,12 @@ import pytest
 from mlx_kernels.reference import to_numpy
 from tests.harness.call import Call, assert_close
 from tests.harness.differentiable import Differentiable
-from tests.harness.table import each_differentiable_case, each_thorough_case, each_typical_case
+from tests.harness.table import (
+    each_differentiable_case,
+    each_differentiable_regime,
+    each_thorough_case,
+    each_typical_case,
+)
 
 
 @each_differentiable_case
@@ -36,6 +42,19 @@ def test_vjp(backend, entry, case, dtype):
     f = Differentiable(Call(entry, case, dtype))
     cotangent = f.cotangent()
     f.assert_gradients(mx.vjp(f.op, f.primals, [cotangent])[1], cotangent)
+
+
+@each_differentiable_regime
+def test_derivatives_in_every_regime(backend, entry, case):
+    if backend.simulated_threads and not re.search("split|passes|chirped", case.name):
+        pytest.skip("the simulator takes the regimes that have several launches")
+    dtype = mx.complex64 if mx.complex64 in case.dtypes else mx.float32
+    f = Differentiable(Call(entry, case, dtype))
+    if entry.has_kinks:
+        f.assert_derivatives_at_kinks()
+    else:
+        cotangent = f.cotangent()
+        f.assert_gradients(mx.vjp(f.op, f.primals, [cotangent])[1], cotangent, slack=2)
 
 
 @each_differentiable_case

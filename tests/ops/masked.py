@@ -207,6 +207,7 @@ GEMV_ENTRY = Entry(
     op=mk.masked_gemv,
     reference=reference.masked_gemv,
     positional=("mat", "vec"),
+    has_kinks=True,
     dtypes=FLOATS,
     typical=[
         gemv(

@@ -123,6 +123,7 @@ def entry(number, name):
         seeds=range(4 * number, 4 * number + 4),
         thorough=thorough,
         differentiable=name not in UNTYPED,
+        has_kinks=name in ("min", "max", "absmax", "std", "prod"),
     )
 
 

@@ -155,6 +155,7 @@ SPECTROGRAM = Entry(
     ],
     random_case=random_spectrogram,
     seeds=range(8, 12),
+    has_kinks=True,
     thorough=False,
     refusals=[
         *analysis_refusals(mk.fft.spectrogram),

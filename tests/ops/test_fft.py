@@ -9,7 +9,7 @@ import pytest
 import mlx_kernels as mk
 from mlx_kernels.reference import relative_error, to_numpy
 from tests.harness.call import assert_close
-from tests.harness.planning import APPLE, H100, planned
+from tests.harness.planning import APPLE, H100, allocated_bytes, planned
 from tests.ops.test_hadamard import normal
 
 OPS = ("fft", "ifft", "rfft", "irfft")
@@ -130,9 +130,16 @@ def test_a_new_batch_size_compiles_nothing(n):
     assert few == many
 
 
-def test_scratch_is_at_most_twice_the_output():
-    # Three transforms, each padded to more than twice its length, take more than one round.
-    assert len(passes(100003, H100, rows=3)) == 6
+@pytest.mark.parametrize("limits", [APPLE, H100], ids=["apple", "h100"])
+@pytest.mark.parametrize(
+    ("shape", "outputs"),
+    [((5, 4096), 0), ((3, 100003), 2), ((7, 44100), 2), ((40, 20011), 2), ((2, 1 << 20), 2)],
+    ids=str,
+)
+def test_scratch_is_at_most_twice_the_output(limits, shape, outputs):
+    mx.eval(x := mx.zeros(shape, mx.complex64))
+    scratch = allocated_bytes(lambda: mk.fft.fft(x), limits) - x.nbytes
+    assert min(outputs, 1) <= scratch <= outputs * x.nbytes
 
 
 @pytest.mark.parametrize("shape", [(9, 6, 34), (2, 20011, 3), (2, 6000, 9), (40, 37, 65)], ids=str)

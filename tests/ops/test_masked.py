@@ -15,6 +15,7 @@ from mlx_kernels.reference import to_numpy
 from tests.harness import views
 from tests.harness.backends import Backend
 from tests.harness.call import Call, assert_close
+from tests.harness.differentiable import Differentiable
 from tests.harness.planning import APPLE, H100, planned
 from tests.metal import simulator
 from tests.ops.masked import GEMV_ENTRY, MM_ENTRY
@@ -138,15 +139,29 @@ def test_equals_stock_mlx():
 
 
 @pytest.mark.skipif(not mx.cuda.is_available(), reason="only CUDA has TF32")
-def test_float32_follows_mlx_enable_tf32():
+@pytest.mark.parametrize("check", ["check_tf32_rounds", "check_tf32_in_every_regime"])
+def test_float32_follows_mlx_enable_tf32(check):
     # MLX reads the variable once, so this takes a process of its own.
-    code = "from tests.ops.test_masked import tf32_errors; print(*tf32_errors())"
+    code = f"from tests.ops.test_masked import {check}; {check}()"
     environment = os.environ | {"MLX_ENABLE_TF32": "1"}
-    errors = subprocess.check_output([sys.executable, "-c", code], env=environment, cwd=ROOT)
-    assert errors and all(1e-5 < float(error) < 4e-4 for error in errors.split()), errors
+    subprocess.run([sys.executable, "-c", code], env=environment, cwd=ROOT, check=True)
 
 
-def tf32_errors():
+def check_tf32_in_every_regime():
+    """TF32 keeps as many bits as float16 does, and rounds both operands."""
+    slack = 2 * reference.TOLERANCE[mx.float16] / reference.TOLERANCE[mx.float32]
+    rng = np.random.default_rng(0)
+    drawn = [MM_ENTRY.random_case(rng) for _ in range(8)]
+    for number, case in enumerate([*MM_ENTRY.typical, *MM_ENTRY.regimes, *drawn]):
+        f = Differentiable(Call(MM_ENTRY, case))
+        view = views.VIEWS[number % len(views.VIEWS)]
+        for arrays in (f.call.arrays, [views.apply(view, a) for a in f.call.arrays]):
+            assert_close(f.call.op(*arrays), f.call.reference(*map(to_numpy, arrays)), slack)
+        cotangent = f.cotangent()
+        f.assert_gradients(mx.vjp(f.op, f.primals, [cotangent])[1], cotangent, slack=slack / 2)
+
+
+def check_tf32_rounds():
     for size, block, name, turned in [
         (256, 64, "mask_lhs", False),
         (301, 64, "mask_out", True),
@@ -162,7 +177,7 @@ def tf32_errors():
         expected = reference.block_masked_mm(
             to_numpy(a), to_numpy(b), block, **{name: to_numpy(mask)}
         )
-        yield reference.relative_error(to_numpy(result), expected)
+        assert 1e-5 < reference.relative_error(to_numpy(result), expected) < 4e-4
 
 
 @pytest.mark.parametrize("limits", [APPLE, H100], ids=["apple", "h100"])
