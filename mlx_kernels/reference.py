@@ -140,7 +140,7 @@ def reduction(
         shifted = a - np.where(np.isfinite(peak), peak, 0)
         log_total = np.log(np.sum(np.exp(shifted), **options))
         if name in ("softmax", "log_softmax"):
-            logs = np.where(chosen, shifted - log_total, -np.inf)
+            logs = np.where(chosen, np.where(peak == np.inf, np.nan, shifted - log_total), -np.inf)
             return np.asarray(logs if name == "log_softmax" else np.exp(logs))
         if name in ("var", "std"):
             squares = np.sum(abs(a - np.sum(a, **options) / count) ** 2, **options)

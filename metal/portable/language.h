@@ -77,6 +77,16 @@ struct bfloat {
 
 namespace mk {
 
+template <bool First, typename A, typename B>
+struct Either {
+  using Type = A;
+};
+
+template <typename A, typename B>
+struct Either<false, A, B> {
+  using Type = B;
+};
+
 constexpr int64_t ceil_div(int64_t a, int64_t b) {
   return (a + b - 1) / b;
 }

@@ -12,6 +12,15 @@ struct ScalarMath {
   }
   static MK_INLINE float multiply_add(float a, float b, float c) { return fma(a, b, c); }
 
+  // 0 for an integer type.
+  template <typename T>
+  static constexpr int fraction_bits() {
+    return T(0.5f) == T(0) ? 0 : 23;
+  }
+  static MK_INLINE uint bits(float x) { return as_type<uint>(x); }
+  static MK_INLINE float from_bits(uint bits) { return as_type<float>(bits); }
+  static MK_INLINE bool in_every_lane(bool condition) { return condition; }
+
   static MK_INLINE float signed_value(uint bits) { return float(as_type<int>(bits)); }
 
   template <typename T>

@@ -4,6 +4,7 @@
 // each to the thread's C::rows outputs. A block is C::batch steps.
 #pragma once
 
+#include "math/complex.h"
 #include "portable/wide.h"
 #include "reduce/params.h"
 
@@ -13,7 +14,8 @@ namespace reduce {
 template <typename C>
 struct Reader {
   using Index = typename C::Index;
-  using In = typename C::In;
+  using Part = typename C::In;
+  using In = typename Either<C::complex, Complex<float>, Part>::Type;
   MK_CONST int step_values = C::across ? 1 : C::chunk;
   MK_CONST int block_values = C::batch * step_values;
   MK_CONST int walks = C::across ? 1 : C::rows;
@@ -82,7 +84,8 @@ struct Reader {
       Place at =
           place(i / C::batch, !Ragged || always_exists(i % C::batch) || step < end ? step : first);
       packs[i / C::batch][i % C::batch] =
-          from_stash ? read_pack<C::chunk>(stash_slot(first, i)) : load_pack<C::chunk>(in + at.in);
+          from_stash ? read_pack<C::chunk>(stash_slot(first, i))
+                     : load_stepped<C::chunk, C::aligned ? 1 : -1>(in + at.in, 1);
       constant Dim& inner = params->dims[C::across ? 0 : C::kept_rank];
       if constexpr (C::has_where) {
         selected[i / C::batch][i % C::batch] =
@@ -116,6 +119,14 @@ struct Reader {
     return sums_weights(C::softmax) ? float(entry(weights, row, i)) : 0.0f;
   }
 
+  static MK_INLINE void take(In x, thread Part& value, thread float& beside) {
+    if constexpr (C::complex) {
+      value = x.re, beside = x.im;
+    } else {
+      value = x;
+    }
+  }
+
   template <bool Ragged, typename S>
   MK_INLINE void add_block(thread S& states, Index first, Index end) thread {
     load<Ragged>(first, end);
@@ -125,15 +136,15 @@ struct Reader {
     }
     MK_UNROLL
     for (int row = 0; row < C::rows; row++) {
-      In values[block_values];
+      Part values[block_values];
       bool kept[block_values];
       uint indices[block_values];
       float beside[block_values];
       MK_UNROLL
       for (int i = 0; i < block_values; i++) {
         Index step = first + i / step_values * C::lanes;
-        values[i] = entry(packs, row, i);
         beside[i] = weight_of(row, i);
+        take(entry(packs, row, i), values[i], beside[i]);
         kept[i] = is_selected(row, i) && (!Ragged || always_exists(i / step_values) || step < end);
         indices[i] = uint(head + step * step_values) + i % step_values;
       }
@@ -151,10 +162,11 @@ struct Reader {
   MK_INLINE void add_edges(thread S& states) thread {
     Index term = edge_term();
     if (term >= Index(params->header.length)) return;
-    In edge = in[starts[0].in + int64_t(term)];
+    Part edge;
     bool kept = true;
     uint index = uint(term);
     float beside = edge_weight();
+    take(in[starts[0].in + int64_t(term)], edge, beside);
     states.template add<1, false>(0, &edge, &kept, &index, &beside);
   }
 

@@ -84,12 +84,13 @@ MK_INLINE void reduce(const device typename C::In* in, const device typename C::
   MK_UNROLL
   for (int op = 0; op < operators; op++) outs.of[op] = static_cast<device uint8_t*>(given[op]);
   Reader<C> reader;
-  reader.in = in;
+  using In = typename Reader<C>::In;
+  reader.in = reinterpret_cast<const device In*>(in);
   reader.where = where;
   reader.weight = weight;
   reader.params = &params;
-  reader.stash = reinterpret_cast<threadgroup typename C::In*>(memory + C::merge_bytes / 4) +
-                 position.index * C::chunk;
+  reader.stash =
+      reinterpret_cast<threadgroup In*>(memory + C::merge_bytes / 4) + position.index * C::chunk;
   reduce_tile(reader, static_cast<const device uint8_t*>(saved), outs, memory, position);
 }
 

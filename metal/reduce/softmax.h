@@ -1,6 +1,7 @@
 // The second walk of a softmax or one of its gradients, which writes an output for each value.
 #pragma once
 
+#include "reduce/normalizer.h"
 #include "reduce/reader.h"
 #include "reduce/states.h"
 

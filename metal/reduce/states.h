@@ -3,20 +3,11 @@
 
 #include "portable/math.h"
 #include "portable/threads.h"
+#include "portable/wide.h"
 #include "reduce/operators.h"
 
 namespace mk {
 namespace reduce {
-
-template <bool First, typename A, typename B>
-struct Either {
-  using Type = A;
-};
-
-template <typename A, typename B>
-struct Either<false, A, B> {
-  using Type = B;
-};
 
 template <int Op, typename Sum, typename Ordered, typename Real>
 using ByKind = typename Either<(Op <= op_prod), Sum,
@@ -44,7 +35,7 @@ struct States {
       ByKind<Op, typename C::SumOut,
              typename Either<Op == op_all || Op == op_any, bool, typename C::OrderedOut>::Type,
              typename C::RealOut>;
-  using R = Reducer<Op, V, uint, ScalarMath, C::softmax>;
+  using R = Reducer<Op, V, uint, ScalarMath, C::softmax, C::complex ? complex_values : real_values>;
   using S = State<V, uint>;
 
   S states[C::rows];
@@ -68,15 +59,15 @@ struct States {
 
   template <int N, bool Masked, typename T>
   MK_INLINE void add(int row, const thread T* values, const thread bool* kept,
-                     const thread uint* indices, const thread float* weights) thread {
+                     const thread uint* indices, const thread float* beside) thread {
     if constexpr (wanted) {
       V x[N], w[N];
       MK_UNROLL
-      for (int i = 0; i < N; i++) x[i] = V(values[i]), w[i] = V(weights[i]);
+      for (int i = 0; i < N; i++) x[i] = V(values[i]), w[i] = V(beside[i]);
       const R r = reducer();
       r.template add<N, Masked>(states[row], x, kept, indices, w);
     }
-    next.template add<N, Masked>(row, values, kept, indices, weights);
+    next.template add<N, Masked>(row, values, kept, indices, beside);
   }
 
   // Afterwards the first lane of each output holds its state; for softmax, all do.
@@ -92,10 +83,10 @@ struct States {
       for (uint mask = step; mask < step * shuffled_lanes; mask *= 2) {
         S other = states[r];
         other.a = shuffled(other.a, mask);
-        if (state_values(Op, C::softmax) > 1) other.b = shuffled(other.b, mask);
-        if (state_values(Op, C::softmax) > 2) other.c = shuffled(other.c, mask);
-        if (state_values(Op, C::softmax) > 3) other.d = shuffled(other.d, mask);
-        if (finds_index(Op)) other.index = shuffled(other.index, mask);
+        if (R::state_values > 1) other.b = shuffled(other.b, mask);
+        if (R::state_values > 2) other.c = shuffled(other.c, mask);
+        if (R::state_values > 3) other.d = shuffled(other.d, mask);
+        if (R::uses_index) other.index = shuffled(other.index, mask);
         states[r] = R::merge(states[r], other);
       }
       if constexpr (slots > 1) {
@@ -128,6 +119,9 @@ struct States {
   MK_INLINE void finish(int row, const thread Outputs& outs, int64_t at, float ddof) const thread {
     if constexpr (wanted && finds_index(Op)) {
       reinterpret_cast<device uint*>(outs.of[Op])[at] = R::found_index(states[row]);
+    } else if constexpr (wanted && R::has_complex_result) {
+      float parts[2] = {R::finish(states[row], ddof), R::finish_imaginary(states[row])};
+      store_wide<2>(parts, reinterpret_cast<device float*>(outs.of[Op]) + 2 * at);
     } else if constexpr (wanted) {
       reinterpret_cast<device Out*>(outs.of[Op])[at] = Out(R::finish(states[row], V(ddof)));
     }

@@ -1,10 +1,10 @@
 // (a - b) * c in float32, rounded once. A thread takes C::count vectors of C::width neighbours.
 #pragma once
 
+#include "math/magnitude.h"
 #include "portable/math.h"
 #include "portable/threads.h"
 #include "portable/wide.h"
-#include "scaled_gap/magnitude.h"
 #include "scaled_gap/params.h"
 
 namespace mk {
@@ -45,9 +45,9 @@ MK_INLINE void elementwise(const device typename C::A* a, const device typename 
       MK_UNROLL
       for (int i = 0; i < C::width; i += 2) {
         thread float* z = x[n][0] + i;
-        float weight =
-            weight_of<ScalarMath>(fft::Complex<float>{z[0], z[1]}, params.header.exponent);
-        z[0] *= weight, z[1] *= weight;
+        const auto magnitude = Magnitude<float, ScalarMath>::of(Complex<float>{z[0], z[1]});
+        Complex<float> weighed = magnitude.times_power(params.header.exponent);
+        z[0] = weighed.re, z[1] = weighed.im;
       }
     }
     MK_UNROLL

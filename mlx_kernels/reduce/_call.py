@@ -73,10 +73,10 @@ def reduce(
     results = _reduction(op, names, a.ndim, axis, keepdims, dtype, ddof)(a, where, stream)
     if results:
         return results
-    # Imported here, since complex reductions are written with the real ones.
-    from mlx_kernels.reduce._complex import reduce_complex
+    # Imported here, since those reductions are written with this function.
+    from mlx_kernels.reduce._composed import reduce_composed
 
-    return reduce_complex(op, names, a, axis, keepdims, where, dtype, stream, ddof)
+    return reduce_composed(op, names, a, axis, keepdims, where, dtype, stream, ddof)
 
 
 def _axis_tuple(op: str, axis: Any, ndim: int) -> tuple[int, ...]:
@@ -111,7 +111,7 @@ def _reduction(
     dtype: mx.Dtype | None,
     ddof: float,
 ) -> Callable[[mx.array, mx.array | None, Stream], list[mx.array]]:
-    """Of a complex input it gives no results, but for sums and means in the same dtype."""
+    """It gives no results where the kernel cannot do all the work."""
     axes = tuple(range(-ndim, 0)) if axis is None else _axis_tuple(op, axis, ndim)
     if len(set(axes)) < len(axes):
         raise ValueError(f"[{op}] axis names one axis twice: {[one + ndim for one in axes]}.")

@@ -29,7 +29,8 @@ void bind_reduce(nb::module_& module) {
           [](const Reduction& self, const mx::array& a, const std::optional<mx::array>& where,
              nb::handle stream) {
             Settings settings = self.settings;
-            if (a.dtype() == mx::complex64 && (self.dtype || !settings.is_linear()))
+            if (!settings.takes(Element(a.dtype().val())) ||
+                (a.dtype() == mx::complex64 && self.dtype))
               return std::vector<mx::array>();
             self.dtype ? settings.give(Element(self.dtype->val()))
                        : settings.promote(Element(a.dtype().val()));

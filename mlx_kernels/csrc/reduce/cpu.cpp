@@ -1,6 +1,8 @@
 // Cuts a reduction into tiles and splits, by its shape alone, and hands them to the threads.
 #include "reduce/cpu.h"
 
+#include <atomic>
+
 #include "reduce/cpu_kernel.h"
 #include "runtime/arithmetic.h"
 #include "runtime/parallel.h"
@@ -77,8 +79,15 @@ void run_on_cpu(const Settings& settings, const Views& views, const void* const*
   r.in = inputs[0];
   r.where = p.has_where ? static_cast<const uint8_t*>(inputs[1]) : nullptr;
   r.weights = is_weighted(settings.softmax) ? inputs[1 + p.has_where] : nullptr;
-  r.element = p.in, r.weight_element = p.weight;
-  r.in_place = is_floating(p.in) && !p.has_where && !sums_weights(settings.softmax) &&
+  r.element = part_of(p.in), r.weight_element = p.weight;
+  r.complex = p.in == Element::c64;
+  if (r.complex) {
+    r.weights = static_cast<const float*>(r.in) + 1;
+    for (Dims* dims : {&p.kept, &p.reduced}) {
+      for (Dim& dim : *dims) dim.weight_stride = dim.stride *= 2;
+    }
+  }
+  r.in_place = is_floating(p.in) && !r.complex && !p.has_where && !sums_weights(settings.softmax) &&
                p.reduced.size() == 1 && (p.across() ? p.kept[0] : p.reduced[0]).stride == 1;
   r.highest = ~uint64_t(0) >> (64 - value_bits(p.in));
   r.kept = p.kept.data(), r.kept_rank = p.kept.size();
@@ -101,10 +110,12 @@ void run_on_cpu(const Settings& settings, const Views& views, const void* const*
   r.splits = std::max<int64_t>(ceil_div(p.length, r.share), 1);
 
   const CpuKernel& kernel = selected_reduce_kernel();
+  std::atomic<bool> moderate = true;
   auto run = [&](Phase phase, int64_t count, int64_t values) {
     parallel_for(count, r.tile_outputs * (values + 16) * (settings.ops >> op_var ? 2 : 1) / 2,
                  [&](int64_t begin, int64_t end) {
-                   kernel.run(r, phase, begin, end, thread_scratch(kernel.scratch_bytes(r)));
+                   if (!kernel.run(r, phase, begin, end, thread_scratch(kernel.scratch_bytes(r))))
+                     moderate = false;
                  });
   };
   if (r.splits == 1) return run(Phase::whole, tiles, p.length);
@@ -114,8 +125,12 @@ void run_on_cpu(const Settings& settings, const Views& views, const void* const*
   std::unique_ptr<Line[]> saved(
       new Line[ceil_div(tiles * r.splits * kernel.tile_state_bytes(r), sizeof(Line))]);
   r.saved = saved.get();
-  run(Phase::save, tiles * r.splits, r.share);
-  run(Phase::finish, tiles, r.splits);
+  for (bool rescales : {false, true}) {
+    r.rescales = rescales;
+    run(Phase::save, tiles * r.splits, r.share);
+    run(Phase::finish, tiles, r.splits);
+    if (moderate) break;
+  }
   if (r.softmax) run(Phase::normalize, tiles * r.splits, r.share);
 }
 

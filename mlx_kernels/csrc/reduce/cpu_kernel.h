@@ -26,6 +26,7 @@ struct CpuReduction {
   const uint8_t* where;
   const void* weights;
   Element element, weight_element;
+  bool complex;      // the values are real parts, and the weights their imaginary parts
   bool in_place;     // whether operators can load the input themselves, without a buffer
   uint64_t highest;  // of an integer input
   const Dim *kept, *reduced;
@@ -35,6 +36,7 @@ struct CpuReduction {
   int op_count;
   Normalize softmax;
   double ddof;
+  bool rescales = false;  // whether a spread guards its range from the start
 
   // A tile is some outputs of one line of the innermost kept dimension, or several short lines.
   Walk walk;
@@ -49,7 +51,9 @@ enum class Phase { whole, save, finish, normalize };
 struct CpuKernel {
   size_t (*tile_state_bytes)(const CpuReduction& reduction);
   size_t (*scratch_bytes)(const CpuReduction& reduction);
-  void (*run)(const CpuReduction& reduction, Phase phase, int64_t begin, int64_t end,
+  // Returns false if a split tile's values were not moderate, and must be saved again with
+  // `rescales`.
+  bool (*run)(const CpuReduction& reduction, Phase phase, int64_t begin, int64_t end,
               void* scratch);
 };
 

@@ -44,16 +44,17 @@ struct OperatorKernel {
   void (*merge_lanes)(void* state);
   // Merges the lanes of state i, of a vector's worth of states, into lane i of `state`.
   void (*gather_lanes)(void* states, void* state);
-  // Writes results in the working type, or indices as integers of its size.
-  void (*finish)(const void* states, int width, double ddof, void* results);
+  // Writes results in the working type, or indices as integers of its size. Imaginary parts
+  // follow, after max_tile_outputs values. Returns false if the values were not moderate after all.
+  bool (*finish)(const void* states, int width, double ddof, void* results);
 };
 
-template <int Op, typename T, int Mode = no_softmax>
+template <int Op, typename T, int Mode = no_softmax, int Kind = real_values>
 struct VectorOperator {
   using Unsigned = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
   using V = Vec<T>;
   using I = Vec<Unsigned>;
-  using R = Reducer<Op, V, I, VectorMath, Mode>;
+  using R = Reducer<Op, V, I, VectorMath, Mode, Kind>;
   using S = State<V, I>;
 
   static R reducer(const CpuReduction& r) {
@@ -65,9 +66,9 @@ struct VectorOperator {
   // Most operators use a fifth of a state, and short rows would spend their time storing the rest.
   static MK_INLINE void put(S& to, const S& state) {
     to.a = state.a;
-    if (state_values(Op, Mode) > 1) to.b = state.b;
-    if (state_values(Op, Mode) > 2) to.c = state.c, to.d = state.d;
-    if (finds_index(Op)) to.index = state.index;
+    if (R::state_values > 1) to.b = state.b;
+    if (R::state_values > 2) to.c = state.c, to.d = state.d;
+    if (R::uses_index) to.index = state.index;
   }
 
   static void clear(const CpuReduction& r, void* states, int width) {
@@ -86,7 +87,8 @@ struct VectorOperator {
         int64_t at = (line + i) * block.pitch + column;
         values[i] = load_as<V>(static_cast<const T*>(block.values) + at);
         if (Masked) kept[i] = load_as<V>(static_cast<const T*>(block.kept) + at) != 0;
-        if (sums_weights(Mode)) weights[i] = load_as<V>(static_cast<const T*>(block.weights) + at);
+        if (R::is_complex || sums_weights(Mode))
+          weights[i] = load_as<V>(static_cast<const T*>(block.weights) + at);
         indices[i] = lane_index + Unsigned((line + i) * block.line_step);
       }
       reducer.template add<N, Masked>(state, values, kept, indices, weights);
@@ -124,7 +126,7 @@ struct VectorOperator {
   }
 
   static void add_runs(const CpuReduction& r, void* given, const Runs& given_runs) {
-    if constexpr (std::is_same_v<T, float> && !sums_weights(Mode)) {
+    if constexpr (std::is_same_v<T, float> && !R::is_complex && !sums_weights(Mode)) {
       const Runs runs = given_runs;
       const R ours = reducer(r);
       S* states = static_cast<S*>(given);
@@ -197,12 +199,23 @@ struct VectorOperator {
     }
   }
 
-  static void finish(const void* states, int width, double ddof, void* results) {
+  static bool finish(const void* states, int width, double ddof, void* results) {
+    decltype(V{} == V{}) doubtful = {};
     for (int v = 0; v * lanes<T> < width; v++) {
       S state = static_cast<const S*>(states)[v];
       static_cast<V*>(results)[v] =
           finds_index(Op) ? V(R::found_index(state)) : R::finish(state, splat(T(ddof)));
+      if constexpr (R::has_complex_result)
+        static_cast<V*>(results)[v + max_tile_outputs / lanes<T>] = R::finish_imaginary(state);
+      if constexpr (Kind == moderate_values) {
+        auto lanes_out = R::Moments::template may_be_out_of_range < Op == op_std ||
+                         Mode == std_gradient > (state);
+        doubtful |= (v + 1) * lanes<T> <= width
+                        ? lanes_out
+                        : lanes_out & (lane_numbers<V>() < T(width % lanes<T>));
+      }
     }
+    return VectorMath::in_every_lane(doubtful == 0);
   }
 
   static constexpr OperatorKernel kernel = {clear,       add,          add_runs, merge,
@@ -210,7 +223,11 @@ struct VectorOperator {
 };
 
 template <int Op, int Mode = no_softmax>
-const OperatorKernel& float_kernel(Element work) {
+const OperatorKernel& float_kernel(Element work, Values kind) {
+  if constexpr (Op == op_var || Op == op_std || is_of_spread(Mode)) {
+    if (kind == moderate_values && work == Element::f32)
+      return VectorOperator<Op, float, Mode, moderate_values>::kernel;
+  }
   return work == Element::f64 ? VectorOperator<Op, double, Mode>::kernel
                               : VectorOperator<Op, float, Mode>::kernel;
 }
@@ -225,12 +242,16 @@ MK_INLINE decltype(auto) with_mode(Normalize mode, Body body) {
 }
 
 template <int Op = 0>
-const OperatorKernel& operator_kernel(int op, Element work, Normalize mode) {
+const OperatorKernel& operator_kernel(int op, Element work, Normalize mode, Values kind) {
   if constexpr (Op + 1 < operators) {
-    if (op != Op) return operator_kernel<Op + 1>(op, work, mode);
+    if (op != Op) return operator_kernel<Op + 1>(op, work, mode, kind);
   } else if (mode >= min_gradient) {
     return with_mode<min_gradient>(
-        mode, [&](auto constant) -> auto& { return float_kernel<Op, constant>(work); });
+        mode, [&](auto constant) -> auto& { return float_kernel<Op, constant>(work, kind); });
+  }
+  if constexpr (Op >= op_prod && Op < op_mean && Op != op_absmax) {
+    if (kind == complex_values)
+      return VectorOperator<Op, float, no_softmax, complex_values>::kernel;
   }
   if constexpr (Op < op_mean) {
     if (work == Element::u64) return VectorOperator<Op, uint64_t>::kernel;
@@ -238,7 +259,7 @@ const OperatorKernel& operator_kernel(int op, Element work, Normalize mode) {
   if constexpr (Op > op_prod && Op < op_mean) {
     if (work == Element::i64) return VectorOperator<Op, int64_t>::kernel;
   }
-  return float_kernel<Op>(work);
+  return float_kernel<Op>(work, kind);
 }
 
 template <typename Body>

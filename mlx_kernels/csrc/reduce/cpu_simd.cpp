@@ -31,11 +31,27 @@ class Worker {
         stack_(weights_ + buffer_bytes),
         operator_bytes_(operator_bytes(r)),
         state_bytes_(tile_state_bytes(r)) {
-    for (int i = 0; i < r.op_count; i++)
-      kernels_[i] = &operator_kernel(r.ops[i].op, r.ops[i].work, r.softmax);
+    choose_kernels(r.rescales);
   }
 
-  void run(Phase phase, int64_t task) {
+  bool run(Phase phase, int64_t task) {
+    if (attempt(phase, task)) return true;
+    if (phase != Phase::whole) return false;
+    choose_kernels(true);
+    attempt(phase, task);
+    choose_kernels(false);
+    return true;
+  }
+
+ private:
+  void choose_kernels(bool rescales) {
+    Values kind = r_.complex ? complex_values : rescales ? real_values : moderate_values;
+    for (int i = 0; i < r_.op_count; i++)
+      kernels_[i] = &operator_kernel(r_.ops[i].op, r_.ops[i].work, r_.softmax, kind);
+  }
+
+  // Returns false if it finds that the values were not moderate.
+  bool attempt(Phase phase, int64_t task) {
     bool by_split = phase == Phase::save || phase == Phase::normalize;
     // Neighbouring tasks take the same terms, which narrow columns share in the cache.
     int64_t tile = by_split ? task % r_.tiles : task;
@@ -43,7 +59,10 @@ class Worker {
             end = least(first + r_.share, r_.length);
     tile_ = tile_at(r_, tile);
     char* saved = static_cast<char*>(r_.saved) + tile * r_.splits * state_bytes_;
-    if (phase == Phase::normalize) return write_softmax(saved, first, end);
+    if (phase == Phase::normalize) {
+      write_softmax(saved, first, end);
+      return true;
+    }
 
     depth_ = pushed_ = 0;
     if (phase == Phase::finish) {
@@ -55,17 +74,21 @@ class Worker {
       reduce(first, end);
     }
     while (depth_ > 1) merge_top();
-    if (phase == Phase::save)
-      return void(memcpy(saved + first / r_.share * state_bytes_, stack_, state_bytes_));
+    if (phase == Phase::save) {
+      memcpy(saved + first / r_.share * state_bytes_, stack_, state_bytes_);
+      return true;
+    }
 
     for (int i = 0; along_ && i < r_.op_count; i++)
       kernels_[i]->merge_lanes(stack_ + i * operator_bytes_);
     if (!r_.softmax) return write_results();
+    if (is_of_spread(r_.softmax) && !kernels_[0]->finish(stack_, tile_.outputs, r_.ddof, values_))
+      return false;
     phase == Phase::whole ? write_softmax(stack_, first, end)
                           : void(memcpy(saved, stack_, state_bytes_));
+    return true;
   }
 
- private:
   char* level(int index) { return stack_ + index * state_bytes_; }
   char* top(int op) { return level(depth_) + op * operator_bytes_; }
 
@@ -169,7 +192,7 @@ class Worker {
     };
     T* values = read(values_of(r_), values_);
     T* kept = r_.where ? read(where_of(r_), kept_) : nullptr;
-    T* weights = sums_weights(r_.softmax) ? read(weights_of(r_), weights_) : values;
+    T* weights = r_.complex || sums_weights(r_.softmax) ? read(weights_of(r_), weights_) : values;
     if (!along_) {
       whole = {values, kept, weights, r_.tile_outputs, count, tile_.outputs, first, 1, 0};
       return;
@@ -182,13 +205,17 @@ class Worker {
       kept[i] = i < count;
   }
 
-  void write_results() {
+  bool write_results() {
     for (int i = 0; i < r_.op_count; i++) {
       const CpuOperator& op = r_.ops[i];
-      kernels_[i]->finish(stack_ + i * operator_bytes_, tile_.outputs, r_.ddof, values_);
+      if (!kernels_[i]->finish(stack_ + i * operator_bytes_, tile_.outputs, r_.ddof, values_))
+        return false;
+      int parts = r_.complex && op.op <= op_max ? 2 : 1;
       auto write = [&]<typename T>(T*) {
-        write_values(reinterpret_cast<T*>(values_), tile_.outputs, op.out_element, op.out,
-                     tile_.start.out, r_.kept[0].out_stride);
+        for (int part = 0; part < parts; part++)
+          write_values(reinterpret_cast<T*>(values_) + part * max_tile_outputs, tile_.outputs,
+                       op.out_element, op.out, parts * tile_.start.out + part,
+                       parts * r_.kept[0].out_stride);
       };
       if (finds_index(op.op)) {
         op.work == Element::f32 ? write(static_cast<uint32_t*>(nullptr))
@@ -198,6 +225,7 @@ class Worker {
                                 : with_working_type(op.work, write);
       }
     }
+    return true;
   }
 
   void write_softmax(const char* states, int64_t first, int64_t end) {
@@ -215,9 +243,12 @@ class Worker {
   int64_t pushed_;
 };
 
-void run(const CpuReduction& r, Phase phase, int64_t begin, int64_t end, void* scratch) {
+bool run(const CpuReduction& r, Phase phase, int64_t begin, int64_t end, void* scratch) {
   Worker worker(r, scratch);
-  for (int64_t task = begin; task < end; task++) worker.run(phase, task);
+  for (int64_t task = begin; task < end; task++) {
+    if (!worker.run(phase, task)) return false;
+  }
+  return true;
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "reduce/cpu_memory.h"
+#include "reduce/normalizer.h"
 
 namespace mk::MK_ISA {
 
@@ -30,6 +31,7 @@ class SoftmaxWriter {
       store(bases_ + v * lanes<T>, rule.base);
       store(by_ + v * lanes<T>, rule.by);
       store(centres_ + v * lanes<T>, rule.centre);
+      if (has_extra) store(extras_ + v * lanes<T>, rule.extra);
     }
     if constexpr (std::is_same_v<T, float>) {
       if (r_.walk == Walk::turned && r_.length < 2 * lanes<T> && is_dense())
@@ -46,7 +48,8 @@ class SoftmaxWriter {
     }
     for (int output = 0; output < tile.outputs; output++) {
       Place row = walk(r_.kept, 1, output, tile.start);
-      Rule rule = {splat(bases_[output]), splat(by_[output]), splat(centres_[output])};
+      Rule rule = {splat(bases_[output]), splat(by_[output]), splat(centres_[output]),
+                   splat(extras_[output])};
       for (int64_t term = tile.first, run; term < tile.end; term += run) {
         run = terms_in_line(r_, term, least<int64_t>(tile.end - term, buffer_values / 2));
         write_values_of(walk(r_.reduced, r_.reduced_rank, term, row), r_.reduced[0], run,
@@ -58,9 +61,11 @@ class SoftmaxWriter {
 
  private:
   using Rule = Normalizer<Mode, Vec<T>, VectorMath>;
+  static constexpr bool has_extra = is_of_spread(Mode) || Mode == prod_gradient;
 
   Rule rules_from(int output) const {
-    return {load(bases_ + output), load(by_ + output), load(centres_ + output)};
+    return {load(bases_ + output), load(by_ + output), load(centres_ + output),
+            load(extras_ + output)};
   }
 
   bool is_dense() const {
@@ -80,7 +85,8 @@ class SoftmaxWriter {
                                           Vec<int32_t>);
       Rule rule = rules_from(rows[0]);
       rows -= rows[0];
-      return Rule{permute(rule.base, rows), permute(rule.by, rows), permute(rule.centre, rows)};
+      return Rule{permute(rule.base, rows), permute(rule.by, rows), permute(rule.centre, rows),
+                  permute(rule.extra, rows)};
     });
   }
 
@@ -156,7 +162,7 @@ class SoftmaxWriter {
   const CpuReduction& r_;
   T *values_, *kept_, *weights_;
   alignas(64) T bases_[max_tile_outputs + lanes<T>], by_[max_tile_outputs + lanes<T>],
-      centres_[max_tile_outputs + lanes<T>];
+      centres_[max_tile_outputs + lanes<T>], extras_[max_tile_outputs + lanes<T>];
 };
 
 inline void write_normalized(const CpuReduction& r, const Terms& tile, char* buffers) {

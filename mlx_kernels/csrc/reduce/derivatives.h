@@ -1,12 +1,12 @@
 // Derivatives of the reductions, as graphs of further reductions and of scale_gap.
 #pragma once
 
-#include "reduce/primitive.h"
+#include "reduce/rows.h"
 
 namespace mk::reduce {
 
-// Tangents and cotangents have the input's rank. Sums have at least float32 precision.
-class Derivatives {
+// Tangents and cotangents have the input's rank.
+class Derivatives : Rows {
  public:
   Derivatives(const std::vector<mx::array>& primals, const Settings& settings, mx::Stream stream);
 
@@ -27,24 +27,10 @@ class Derivatives {
 
   Slopes slopes(int op) const;
   mx::array along_slopes(int op, const mx::array& cotangent, mx::Dtype dtype) const;
-  mx::array times(const mx::array& a, const mx::array& b) const;
-  mx::array slopes_of_product() const;
-  mx::array reduced(int op, const mx::array& a, Normalize softmax = no_softmax) const;
-  mx::array fused(Normalize gradient, const mx::array& weights, mx::Dtype dtype) const;
+  mx::array probabilities() const;
+  mx::array shares_of_ties(int op) const;
   mx::array length(bool inverted) const;
   mx::array count() const;
-  mx::Dtype inexact_dtype(const mx::array& a) const;
-  mx::array selected(const mx::array& a) const;
-  mx::array number(double value) const { return mx::array(value, working_); }
-  mx::array working(const mx::array& a) const;
-
-  mx::array x_;
-  std::optional<mx::array> where_;
-  Settings settings_;
-  mx::Stream stream_;
-  mx::Dtype working_;
 };
-
-std::vector<int> reduced_axes(const Settings& settings, int ndim);
 
 }  // namespace mk::reduce

@@ -22,8 +22,8 @@ Config configure(const Settings& s, const Problem& p, const Tiling& t) {
                          : is_signed(p.in) ? (wide ? Element::i64 : Element::i32)
                                            : (wide ? Element::u64 : Element::u32);
   Config config;
-  config.type("In", p.in)
-      .type("Where", p.has_where ? Element::boolean : p.in)
+  config.type("In", part_of(p.in))
+      .type("Where", p.has_where ? Element::boolean : part_of(p.in))
       .type("Weight", p.weight)
       .type("SumWork", sum_work)
       .type("OrderedWork", ordered_work)
@@ -40,6 +40,8 @@ Config configure(const Settings& s, const Problem& p, const Tiling& t) {
       .number("batch", t.batch)
       .number("rows", t.rows)
       .number("lanes", t.lanes)
+      .flag("complex", p.in == Element::c64)
+      .flag("aligned", p.aligned)
       .flag("is_signed", is_signed(p.in))
       .flag("across", t.across)
       .flag("peels", t.peels)
@@ -93,7 +95,7 @@ Plan plan(const Settings& settings, const Problem& p, const GpuLimits& limits) {
         .flag("one_block", blocks == 1)
         .number("merge_bytes", merge_bytes)
         .number("stashed", stashed);
-    Binding in = {Source::input, 0, Access::read, p.in};
+    Binding in = {Source::input, 0, Access::read, part_of(p.in)};
     launch.bind({in, p.has_where ? Binding{Source::input, 1, Access::read, Element::boolean} : in,
                  is_weighted(settings.softmax)
                      ? Binding{Source::input, 1 + p.has_where, Access::read, p.weight}

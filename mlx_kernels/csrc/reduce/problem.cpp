@@ -35,6 +35,15 @@ void Settings::promote(Element input) {
     sum_out = is_signed(input) || input == Element::boolean ? Element::i32 : Element::u32;
 }
 
+bool Settings::takes(Element input) const {
+  constexpr uint32_t of_pairs = 1u << op_prod | 1u << op_min | 1u << op_max | 1u << op_all |
+                                1u << op_any | 1u << op_argmin | 1u << op_argmax;
+  if (input == Element::c64) return is_linear() || (ops & ~of_pairs) == 0;
+  // A float holds 24 bits, and these depend on the differences between values.
+  return is_floating(input) || info(input).bytes < 4 ||
+         !(softmax || wants(op_var) || wants(op_std));
+}
+
 Settings Settings::of_parts() const {
   Settings parts = *this;
   if (sum_out == Element::c64) parts.give(Element::f32);
@@ -59,20 +68,19 @@ Problem make_problem(const Settings& settings, const Views& inputs) {
   // An input that is not there stands in as the values, with no strides.
   bool has_where = settings.has_where(inputs.size()), weighted = is_weighted(settings.softmax);
   const View &where = inputs[has_where], &weight = weighted ? inputs.back() : x;
-  auto misalignment = [](const View& view) {
-    return view.misalignment / info(part_of(view.element)).bytes;
-  };
-  int parts = part_count(x.element);
+  Element in = settings.is_linear() ? part_of(x.element) : x.element;
+  int parts = info(x.element).bytes / info(in).bytes, bytes = info(in).bytes;
   Problem p{{},
             {},
             parts,
             1,
-            part_of(x.element),
+            in,
             part_of(weight.element),
-            misalignment(x),
-            misalignment(where),
-            misalignment(weight),
-            has_where};
+            x.misalignment / bytes,
+            where.misalignment,
+            weight.misalignment / info(weight.element).bytes,
+            has_where,
+            x.misalignment % bytes == 0};
   if (parts > 1) p.kept.push_back({parts, 1, 0, 0, 1});
   mx::Strides out = result_strides(settings, x);
   for (int ndim = x.shape.size(), d = ndim - 1; d >= 0; d--) {

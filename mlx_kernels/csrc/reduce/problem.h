@@ -24,8 +24,10 @@ struct Settings {
   void give(Element result) { sum_out = ordered_out = real_out = result; }
   // Sets the result types that MLX has for this input.
   void promote(Element input);
-  // Only these take a complex input, whose two parts they reduce apart.
+  // These reduce the two parts of a complex input apart.
   bool is_linear() const { return (ops & ~(1u << op_sum | 1u << op_mean)) == 0; }
+  // Whether one kernel gives the results for this input. Python puts the others together.
+  bool takes(Element input) const;
   // These settings, with a complex result as the floats that kernels write.
   Settings of_parts() const;
 };
@@ -36,9 +38,10 @@ using Dims = mx::SmallVector<Dim, 4>;
 struct Problem {
   Dims kept, reduced;
   int64_t outputs, length;
-  Element in, weight;
+  Element in, weight;  // `in` is complex only if the operators need both parts at once
   int misalignment, where_misalignment, weight_misalignment;  // in elements
   bool has_where;
+  bool aligned;  // to a whole element, which a view of floats as complex values need not be
 
   // Whether neighbours in memory belong to different outputs.
   bool across() const;

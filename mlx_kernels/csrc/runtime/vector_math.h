@@ -21,6 +21,33 @@ struct VectorMath {
     return 1 / x;
   }
 
+  // 0 for an integer type.
+  template <typename V>
+  static constexpr int fraction_bits() {
+    return std::is_same_v<V, Vec<float>> ? 23 : std::is_same_v<V, Vec<double>> ? 52 : 0;
+  }
+  static MK_INLINE Vec<uint32_t> bits(Vec<float> x) { return Vec<uint32_t>(x); }
+  static MK_INLINE Vec<uint64_t> bits(Vec<double> x) { return Vec<uint64_t>(x); }
+  static MK_INLINE Vec<float> from_bits(Vec<uint32_t> bits) { return Vec<float>(bits); }
+  static MK_INLINE Vec<double> from_bits(Vec<uint64_t> bits) { return Vec<double>(bits); }
+
+  // Of the result of a comparison.
+  template <typename Mask>
+  static MK_INLINE bool in_every_lane(Mask condition) {
+#if defined(__AVX512F__)
+    return _mm512_movepi32_mask(__m512i(condition)) == 0xffff;
+#elif defined(__AVX2__)
+    return _mm256_movemask_ps(__m256(condition)) == 0xff;
+#elif defined(__aarch64__)
+    return vminvq_u32(uint32x4_t(condition)) != 0;
+#else
+    return _mm_movemask_ps(__m128(condition)) == 0xf;
+#endif
+  }
+
+  static MK_INLINE Vec<double> signed_value(Vec<uint64_t> bits) {
+    return __builtin_convertvector(Vec<int64_t>(bits), Vec<double>);
+  }
   static MK_INLINE Vec<float> signed_value(Vec<uint32_t> bits) {
     return __builtin_convertvector(Vec<int32_t>(bits), Vec<float>);
   }

@@ -1,7 +1,7 @@
+#include "math/magnitude.h"
 #include "runtime/rows.h"
 #include "runtime/vector_math.h"
 #include "scaled_gap/cpu_kernel.h"
-#include "scaled_gap/magnitude.h"
 
 namespace mk::MK_ISA {
 
@@ -33,8 +33,9 @@ void write_outputs(const CpuJob& job, int64_t begin, int64_t end) {
     if constexpr (std::is_same_v<T, float>) {
       for (int j = 0; job.exponent != 0 && j < count; j += lanes<T>) {
         Vec<T> z = load(x[0] + j);
-        store(x[0] + j,
-              z * scaled_gap::weight_of<VectorMath, Vec<T>>({z, swap_lanes<1>(z)}, job.exponent));
+        store(
+            x[0] + j,
+            Magnitude<Vec<T>, VectorMath>::of({z, swap_lanes<1>(z)}).times_power(job.exponent).re);
       }
     }
     auto result = [&, selects = job.elements[2] == Element::boolean](int j) {

@@ -5,7 +5,6 @@
 #include "runtime/op.h"
 #include "runtime/parallel.h"
 #include "scaled_gap/cpu_kernel.h"
-#include "scaled_gap/magnitude.h"
 #include "scaled_gap/plan.h"
 #include "sum_to/broadcast.h"
 #include "sum_to/primitive.h"
@@ -93,13 +92,20 @@ class ScaledGap : public Op {
   Formula unfused() {
     return [this](const std::vector<mx::array>& inputs) {
       mx::Stream s = stream();
-      const mx::array& z = inputs[0];
+      auto times = [&](const mx::array& a, const mx::array& b) {
+        return scale_gap(a, std::nullopt, b, dtype_, s);
+      };
+      // In units of its larger part, the square of z is in range.
+      mx::array z = inputs[0], one(1.0f);
+      mx::array unit = mx::maximum(mx::abs(mx::real(z, s), s), mx::abs(mx::imag(z, s), s), s);
+      mx::array sounds = mx::greater_equal(unit, mx::array(std::numeric_limits<float>::min()), s);
+      unit = mx::stop_gradient(mx::where(sounds, unit, one, s), s);
+      z = times(z, mx::reciprocal(unit, s));
       mx::array squares = mx::add(mx::square(mx::real(z, s), s), mx::square(mx::imag(z, s), s), s);
-      mx::array silent = mx::stop_gradient(mx::less(squares, mx::array(least_square), s), s);
-      mx::array power = mx::power(mx::where(silent, mx::array(1.0f), squares, s),
+      mx::array power = mx::power(mx::where(mx::stop_gradient(sounds, s), squares, one, s),
                                   mx::array(parts_.exponent / 2), s);
       mx::array weighed =
-          scale_gap(z, std::nullopt, mx::where(silent, mx::array(0.0f), power, s), dtype_, s);
+          times(times(times(z, power), sounds), mx::power(unit, mx::array(parts_.exponent + 1), s));
       return scale_gap(weighed, std::nullopt, c_of(inputs), dtype_, s);
     };
   }

@@ -1,0 +1,129 @@
+// The state of var and std: two passes over each block, and the update of Chan, Golub and LeVeque
+// to join blocks.
+//
+// b counts the values. They are taken relative to the first, c, which keeps a large mean from
+// hiding the spread, and times a power of two, which keeps their squares in range. That scale's
+// bits are the index. In those terms a is the mean, and d the sum of the squares about it.
+//
+// Without Rescales the scale is always 1. That saves the CPU a third of its time, so it starts
+// that way, and takes a tile again if `may_be_out_of_range`.
+#pragma once
+
+#include "math/binary_scale.h"
+#include "reduce/state.h"
+
+namespace mk {
+namespace reduce {
+
+template <typename V, typename I, typename Math, bool Rescales = true>
+struct Spread {
+  using S = State<V, I>;
+  using Scale = BinaryScale<V, Math>;
+
+  static MK_INLINE V number(int value) { return Math::template number<V>(value); }
+  static MK_INLINE V scale_of(S s) { return Rescales ? Math::from_bits(s.index) : number(1); }
+  static MK_INLINE S empty() {
+    return S{number(0), number(0), number(0), number(0), Math::bits(number(1))};
+  }
+
+  // Ordinary data keeps the scale of 1, and takes the block once.
+  template <int N, bool Masked, typename Mask>
+  static MK_INLINE void add(MK_THREAD S& s, const MK_THREAD V* values, const MK_THREAD Mask* kept) {
+    V first = values[Masked ? N - 1 : 0];
+    MK_UNROLL
+    for (int i = N - 2; Masked && i >= 0; i--) first = kept[i] ? values[i] : first;
+    s.c = s.b == number(0) ? first : s.c;
+    S next = with_block<N, Masked>(s, values, kept);
+    V scale = scale_of(s), anchor = s.c * scale;
+    // At the largest scale no value is too small, so a row of zeros is in range there.
+    V size = Math::multiply_add(scale, Scale::power(1 - Scale::bias),
+                                Math::multiply_add(anchor, anchor, next.d));
+    auto in_range = (size > Scale::power(-50)) & (size < Scale::power(90));
+    if (Masked) in_range = in_range | (next.b == number(0));
+    if (Rescales && !Math::in_every_lane(in_range)) {
+      V unit = s.b == number(0) ? Scale::unit(s.c) : scale;
+      MK_UNROLL
+      for (int i = 0; i < N; i++)
+        unit = lesser(unit, Scale::unit(Masked ? (kept[i] ? values[i] : s.c) : values[i]));
+      next = with_block<N, Masked>(rescaled(s, in_range ? scale : unit), values, kept);
+    }
+    s = next;
+  }
+
+  static MK_INLINE S merge(S s, S t) {
+    if (Rescales && !Math::in_every_lane(s.index == t.index)) {
+      V scale = scale_of(s);
+      scale = s.b == number(0)   ? scale_of(t)
+              : t.b == number(0) ? scale
+                                 : lesser(scale, scale_of(t));
+      s = rescaled(s, scale), t = rescaled(t, scale);
+    }
+    s.c = s.b == number(0) ? t.c : s.c;
+    V gap = relative(t.c, s) + (t.a - s.a);
+    return joined<true>(s, t.b == number(0) ? number(0) : gap, t.b, t.d);
+  }
+
+  // Squares that underflow matter only if their root is wanted.
+  template <bool Root>
+  static MK_INLINE auto may_be_out_of_range(S s) {
+    auto overflows = s.d - s.d != number(0);
+    if constexpr (Root)
+      return overflows | ((s.d + s.c * s.c < Scale::power(-50)) & (s.b > number(0)));
+    else
+      return overflows;
+  }
+
+  static MK_INLINE V freedom(S s, V ddof) {
+    return (s.b > ddof) & (s.b > number(0)) ? s.b - ddof : number(0);
+  }
+  static MK_INLINE V variance(S s, V ddof) {
+    return unscaled(unscaled(s.d / freedom(s, ddof), s), s);
+  }
+  static MK_INLINE V scaled_deviation(S s, V ddof) { return Math::sqrt(s.d / freedom(s, ddof)); }
+  static MK_INLINE V deviation(S s, V ddof) { return unscaled(scaled_deviation(s, ddof), s); }
+
+ private:
+  static MK_INLINE V lesser(V x, V y) { return y < x ? y : x; }
+
+  static MK_INLINE V relative(V x, S s) {
+    return Rescales ? Math::multiply_add(x, scale_of(s), -(s.c * scale_of(s))) : x - s.c;
+  }
+  static MK_INLINE V unscaled(V x, S s) { return Rescales ? x * Scale::inverse(scale_of(s)) : x; }
+
+  static MK_INLINE S rescaled(S s, V scale) {
+    V ratio = scale * Scale::inverse(scale_of(s));
+    return S{s.a * ratio, s.b, s.c, s.d * ratio * ratio, Math::bits(scale)};
+  }
+
+  template <int N, bool Masked, typename Mask>
+  static MK_INLINE S with_block(S s, const MK_THREAD V* values, const MK_THREAD Mask* kept) {
+    V x[N], count = number(Masked ? 0 : N);
+    MK_UNROLL
+    for (int i = 0; i < N; i++) {
+      x[i] = relative(values[i], s);
+      if (Masked) x[i] = kept[i] ? x[i] : number(0);
+      if (Masked) count = count + (kept[i] ? number(1) : number(0));
+    }
+    V total = pairwise_sum<N>(x), squares = number(0);
+    V mean =
+        Masked ? total * Math::reciprocal(count > number(0) ? count : number(1)) : total / count;
+    MK_UNROLL
+    for (int i = 0; i < N; i++) {
+      V gap = Masked ? (kept[i] ? x[i] - mean : number(0)) : x[i] - mean;
+      squares = Math::multiply_add(gap, gap, squares);
+    }
+    return joined<Masked>(s, mean - s.a, count, squares);
+  }
+
+  // With `count` more values, whose mean lies `gap` above ours.
+  template <bool MayBeEmpty>
+  static MK_INLINE S joined(S s, V gap, V count, V squares) {
+    V all = s.b + count;
+    V step =
+        gap * (count * Math::reciprocal(MayBeEmpty ? (all > number(0) ? all : number(1)) : all));
+    return S{s.a + step, all, s.c, s.d + squares + s.b * step * gap, s.index};
+  }
+};
+
+}  // namespace reduce
+}  // namespace mk
