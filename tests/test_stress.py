@@ -11,6 +11,20 @@ import mlx_kernels as mk
 from mlx_kernels.reference import to_numpy
 from tests.test_package import python
 
+needs_an_address_limit = pytest.mark.skipif(
+    sys.platform != "linux" or mx.cuda.is_available(),
+    reason="needs RLIMIT_AS, which CUDA does not fit",
+)
+
+LIMIT = """
+import os, resource, time, mlx.core as mx, mlx_kernels as mk
+
+def leave_free(megabytes):
+    used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+    most = resource.RLIM_INFINITY if megabytes is None else used + (megabytes << 20)
+    resource.setrlimit(resource.RLIMIT_AS, (most, resource.RLIM_INFINITY))
+"""
+
 EVERY_FAMILY = """
 def every_family(x):
     return [
@@ -71,10 +85,7 @@ else:
     assert python("-c", script).stdout == "0\n"
 
 
-@pytest.mark.skipif(
-    sys.platform != "linux" or mx.cuda.is_available(),
-    reason="needs RLIMIT_AS, which CUDA does not fit",
-)
+@needs_an_address_limit
 def test_sizes_past_a_limit_are_refused_within_2_gb():
     script = """
 import resource, mlx.core as mx, mlx_kernels as mk
@@ -90,6 +101,7 @@ for call in [
     lambda: mk.hadamard_matrix(2**20),
     lambda: mk.argmax(mx.zeros((2**20, 2**20))),
     lambda: mk.nn.LogMel(n_fft=2**26),
+    lambda: mk.nn.LogMel(n_fft=2, n_mels=2**24),
 ]:
     try:
         call()
@@ -97,4 +109,59 @@ for call in [
         print("refused")
 """
     result = python("-c", script)
-    assert result.stdout.split() == ["refused"] * 9, result.stderr
+    assert result.stdout.split() == ["refused"] * 10, result.stderr
+
+
+@needs_an_address_limit
+@pytest.mark.parametrize(
+    ("values", "call", "megabytes"),
+    [
+        ("(1 << 24,), mx.complex64", "mk.fft.fft(x)", [20, 150]),
+        ("(1 << 25,), mx.float16", "mk.hadamard_transform(x, 2.0**-25)", [100]),
+        ("(1024, 1024)", "mk.matmul(x, x)", [1, 6, 14]),
+        ("(64, 100_003)", "mk.fft.istft(mk.fft.stft(x, 400))", [110, 140]),
+        ("(1 << 22,)", "mk.fft.fftconvolve(x, x)", [40, 100]),
+    ],
+    ids=["fft", "hadamard", "product", "stft", "convolution"],
+)
+def test_running_out_of_memory_raises_and_the_process_lives(values, call, megabytes):
+    script = f"""{LIMIT}
+mx.set_cache_limit(0)
+mx.eval(x := mx.contiguous(mx.ones({values})))
+firsts = []
+for megabytes in [*{megabytes}, None]:
+    leave_free(megabytes)
+    try:
+        mx.eval(result := {call})
+    except (MemoryError, RuntimeError) as error:
+        print("raised", "not enough memory" in str(error))
+    else:
+        firsts.append(result.flatten()[0].item())
+    result = None
+    mx.synchronize()
+print(megabytes is None and len(set(firsts)) == 1 and abs(firsts[0]) > 0.5)
+"""
+    result = python("-c", script)
+    assert result.returncode == 0, result.stderr
+    assert set(result.stdout.splitlines()) == {"raised True", "True"}, result.stdout
+
+
+@needs_an_address_limit
+def test_threads_that_cannot_start_leave_the_others_working():
+    script = f"""{LIMIT}
+mx.eval(x := mx.contiguous(mx.ones((1 << 15, 1024))))
+threads = lambda: len(os.listdir("/proc/self/task"))
+before = threads()
+leave_free(100)
+mk.set_thread_count(1024)
+try:
+    assert mk.sum(x).item() == x.size
+except RuntimeError as error:
+    assert "not enough memory" in str(error)
+mk.set_thread_count(2)
+while threads() > before:
+    time.sleep(0.01)
+print(mk.sum(x).item() == x.size, threads() - before)
+"""
+    result = python("-c", f"import signal; signal.alarm(60)\n{script}")
+    assert result.stdout == "True 1\n", result.stderr

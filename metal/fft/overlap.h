@@ -3,11 +3,38 @@
 #pragma once
 
 #include "fft/params.h"
+#include "math/binary_scale.h"
+#include "portable/math.h"
 #include "portable/threads.h"
 #include "portable/wide.h"
 
 namespace mk {
 namespace fft {
+
+// Every thread of the group gets the result.
+template <typename C>
+MK_INLINE float peak_of(const device float* values, constant Window& run, threadgroup float* memory,
+                        uint index) {
+  float peak = 0.0f;
+  for (int i = int(index); i < run.count; i += C::threads)
+    peak = ScalarMath::larger(peak, ScalarMath::magnitude(values[i * run.stride]));
+  MK_UNROLL
+  for (int mask = 1; mask < simd_lanes; mask *= 2)
+    peak = ScalarMath::larger(peak, shuffle_xor(peak, mask));
+  if (index % simd_lanes == 0) memory[index / simd_lanes] = peak;
+  barrier();
+  MK_UNROLL
+  for (int i = 0; i < C::threads / simd_lanes; i++) peak = ScalarMath::larger(peak, memory[i]);
+  return peak;
+}
+
+// A long window is searched once, and not by each threadgroup of overlap_add.
+template <typename C>
+MK_INLINE void window_peak(const device float* window, device float* out, constant Window& run,
+                           threadgroup float* memory, Position position) {
+  float peak = peak_of<C>(window, run, memory, position.index);
+  if (position.index == 0) *out = peak;
+}
 
 // C::width neighbouring samples, which no frame or window parts.
 template <typename C>
@@ -16,6 +43,7 @@ struct OverlapSum {
   const device float* window;
   constant Overlap* shape;
   int64_t row_start;
+  float unit;  // brings the window near 1, so that its squares are in range
   float totals[C::width * C::parts];
   float envelopes[C::width];
 
@@ -32,7 +60,7 @@ struct OverlapSum {
       load_wide<Count * C::parts>(frames + C::parts * index, values);
       MK_UNROLL
       for (int i = 0; i < Count; i++) {
-        float weight = C::windowed ? window[(at + i) * shape->window.stride] : 1.0f;
+        float weight = C::windowed ? window[(at + i) * shape->window.stride] * unit : 1.0f;
         MK_UNROLL
         for (int part = 0; part < C::parts; part++)
           totals[C::parts * (first + i) + part] += weight * values[C::parts * i + part];
@@ -49,6 +77,14 @@ struct OverlapSum {
     if (C::padding == pad_reflect && t > 0 && t <= pad) add<1>(pad - t, sample);
     if (C::padding == pad_reflect && t < last && last - t <= pad)
       add<1>(pad + last + (last - t), sample);
+    // The copies of t lie at t and -t, give or take whole periods. At either end those coincide.
+    for (int side = 0; C::padding == pad_reflect_again && side < (t % last == 0 ? 1 : 2); side++) {
+      int period = 2 * last;
+      for (int at = (pad + (side == 0 ? t : period - t)) % period; at <= last + 2 * pad;
+           at += period) {
+        if (at != pad + t) add<1>(at, sample);
+      }
+    }
     for (int i = 0; C::padding == pad_edge && t == 0 && i < pad; i++) add<1>(i, sample);
     for (int i = 1; C::padding == pad_edge && t == last && i <= pad; i++)
       add<1>(pad + last + i, sample);
@@ -57,8 +93,15 @@ struct OverlapSum {
 
 template <typename C>
 MK_INLINE void overlap_add(const device float* frames, const device float* window,
-                           device typename C::Out* out, constant OverlapParams& params,
-                           threadgroup float*, Position position) {
+                           const device float* peaks, device typename C::Out* out,
+                           constant OverlapParams& params, threadgroup float* memory,
+                           Position position) {
+  float peak = 1.0f, unit = 1.0f;
+  if constexpr (C::normalizes && C::windowed) {
+    peak = peak_of<C>(peaks, params.peaks, memory, position.index);
+    unit = BinaryScale<float, ScalarMath>::unit(peak);
+  }
+  float least = least_envelope * (peak * unit) * (peak * unit);
   constant Overlap& shape = params.shape;
   constant Piece& piece = params.piece;
   uint runs = (uint(piece.end - piece.begin) + C::width - 1) / C::width;
@@ -67,12 +110,14 @@ MK_INLINE void overlap_add(const device float* frames, const device float* windo
   int64_t row = piece.first_row + index / runs;
   int t = piece.begin + int(index % runs) * C::width;
 
-  OverlapSum<C> sum = {frames, window, &shape, row * shape.frames - piece.first_frame, {}, {}};
+  OverlapSum<C> sum = {frames, window, &shape, row * shape.frames - piece.first_frame,
+                       unit,   {},     {}};
   sum.template add<C::width>(shape.pad + t, 0);
   MK_UNROLL
   for (int i = 0; i < C::width; i++) {
     if (t + i < piece.end) sum.add_copies(t + i, i);
-    if (C::normalizes) sum.totals[i] /= max(sum.envelopes[i], least_envelope);
+    if (C::normalizes)
+      sum.totals[i] = sum.envelopes[i] <= least ? 0.0f : sum.totals[i] / sum.envelopes[i] * unit;
   }
   out += C::parts * (row * shape.length + t);
   if (shape.length % C::width == 0) return store_wide<C::width * C::parts>(sum.totals, out);

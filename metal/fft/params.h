@@ -22,7 +22,8 @@ enum Layout {
   split_real  // position p has the real samples p and p + n as its two parts
 };
 
-enum Padding { pad_zeros, pad_reflect, pad_edge };
+// A signal that is no longer than its padding is reflected again and again.
+enum Padding { pad_zeros, pad_reflect, pad_edge, pad_reflect_again };
 
 // Where a pass multiplies by the roots of unity that join it to the next or last.
 enum Twiddle { no_twiddle, twiddle_in, twiddle_out };
@@ -87,15 +88,18 @@ struct Piece {
 struct OverlapParams {
   Overlap shape;
   Piece piece;
+  Window peaks;  // values whose largest magnitude is the window's
   uint32_t first_group, unused;
 };
 
-// An inverse divides by the sum of its squared windows, but by no less than this, as MLX's does.
-MK_CONST float least_envelope = 1e-8f;
+// An inverse divides by the sum of its squared windows. Where that is no more than this share of
+// the window's squared peak, a frame holds only rounding error of the sample, which becomes 0.
+MK_CONST float least_envelope = 1.0f / (1 << 24) / (1 << 24);
 
 // The sample that stands for one outside [0, count), or still one outside for zeros.
 MK_INLINE int padded_sample(int sample, int count, int padding) {
   if (padding == pad_zeros) return sample;
+  if (padding == pad_reflect_again) sample = (sample < 0 ? -sample : sample) % (2 * (count - 1));
   if (sample < 0) return padding == pad_edge ? 0 : -sample;
   return sample < count ? sample : count - 1 - (padding == pad_edge ? 0 : sample - (count - 1));
 }

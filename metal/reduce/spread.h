@@ -66,7 +66,7 @@ struct Spread {
   // Squares that underflow matter only if their root is wanted.
   template <bool Root>
   static MK_INLINE auto may_be_out_of_range(S s) {
-    auto overflows = s.d - s.d != number(0);
+    auto overflows = (s.d < Scale::power(Scale::bias)) == 0;
     if constexpr (Root)
       return overflows | ((s.d + s.c * s.c < Scale::power(-50)) & (s.b > number(0)));
     else

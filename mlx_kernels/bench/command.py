@@ -29,7 +29,7 @@ def parse(parser: argparse.ArgumentParser) -> argparse.Namespace:
 def finish(results: Sequence[Result], options: argparse.Namespace, plot: Plot) -> int:
     """Returns the exit status."""
     machine = report.machine()
-    print(", ".join(f"{key} {value}" for key, value in machine.items()), end="\n\n")
+    print(report.machine_line(), end="\n\n")
     print(report.tables(results))
     if options.json:
         figures = {"machine": machine, "results": [dataclasses.asdict(r) for r in results]}

@@ -25,6 +25,10 @@ def machine() -> dict[str, str]:
     }
 
 
+def machine_line() -> str:
+    return ", ".join(f"{key} {value}" for key, value in machine().items())
+
+
 def by_group(results: Sequence[Result]) -> list[tuple[str, list[Result]]]:
     return [(name, list(rows)) for name, rows in itertools.groupby(results, lambda r: r.group)]
 
@@ -50,9 +54,14 @@ def _table(title: str, results: Sequence[Result]) -> Iterator[str]:
         for label, summary in (("geometric mean", statistics.geometric_mean), ("worst", min)):
             cells = (_ratio(name, summary(s)) for name, s in zip(names, speedups, strict=True))
             rows.append([label, "", *cells])
+    yield from markdown(rows)
+
+
+def markdown(rows: list[list[str]]) -> Iterator[str]:
+    """A table whose first row is its head."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    rows.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
-    for row in rows:
+    rule = ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])]
+    for row in (rows[0], rule, *rows[1:]):
         cells = (cell.rjust(width) for cell, width in zip(row[1:], widths[1:], strict=True))
         yield f"| {row[0].ljust(widths[0])} | {' | '.join(cells)} |"
     yield ""

@@ -31,7 +31,7 @@ def jobs() -> Iterator[Job]:
             _convolution(f"causal, {length}", (4, samples // 4 // length, length), length)
             for length in (256, 1024, 4096, 16384, 65536)
         ),
-        _convolution("4096 taps", (samples // 48000, 48000), 4096),
+        *(_convolution(f"{taps} taps", (samples // 48000, 48000), taps) for taps in (4096, 64, 4)),
     ]
     yield from forward
     for job in forward:

@@ -6,8 +6,8 @@ import mlx.core as mx
 
 from mlx_kernels import _ext
 from mlx_kernels._arguments import Stream, flag, integer, real
+from mlx_kernels._products import block_masked_mm
 from mlx_kernels.fft import _checks
-from mlx_kernels.matmul import block_masked_mm
 
 # In the order of metal/fft/params.h.
 PAD_MODES = ("constant", "reflect", "edge")

@@ -203,6 +203,8 @@ def _steps(
 ) -> list[_ext.Fft]:
     """A transform for each axis, in the order in which they run."""
     inverse, real = op.startswith("i"), "r" in op
+    if real and not given_axes:
+        raise ValueError(f"[{op}] A real transform needs at least one axis, but none was given.")
     if real and not inverse:
         _checks.check_real(op, "a", dtype, f", or use {op[1:]}")
     axes = [axis_from_end(op, axis, len(shape)) for axis in given_axes]

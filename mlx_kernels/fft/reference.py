@@ -53,7 +53,8 @@ def istft(
     for frame in range(count):
         sums[..., frame * hop : frame * hop + n] += frames[..., frame] * weights
         envelope[frame * hop : frame * hop + n] += weights**2
-    signal: Array = sums / np.maximum(envelope, 1e-8)
+    has_weight = envelope > (2**-24 * abs(weights).max()) ** 2
+    signal: Array = np.divide(sums, envelope, out=np.zeros_like(sums), where=has_weight)
     return signal[..., pad:end]
 
 

@@ -61,6 +61,10 @@ class Case:
     # Other shapes of the operands, with which a shapeless compiled call must work too.
     resized: Sequence[dict[str, Shape]] = ()
 
+    @property
+    def has_several_launches(self) -> bool:
+        return any(word in self.name for word in ("split", "passes", "chirped"))
+
 
 @dataclass(frozen=True)
 class Refusal:

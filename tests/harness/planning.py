@@ -17,19 +17,23 @@ H100 = seam.GpuLimits(
 )
 
 
-class _Recorder:
-    def __init__(self, max_threads: int) -> None:
+class Recorder:
+    def __init__(self, max_threads: int = 1024) -> None:
         self.max_threads = max_threads
         self.launches: list[Any] = []
         self.allocated_bytes = 0
+        # The address and size of each buffer that a launch only reads.
+        self.read: list[tuple[int, int]] = []
 
     def compile(self, launch: Any) -> int:
         return self.max_threads
 
     def run(self, launch: Any, extents: Any) -> None:
         self.launches.append(launch)
-        for (_, size, *_), access in zip(extents, launch.access, strict=True):
+        for (address, size, *_), access in zip(extents, launch.access, strict=True):
             self.allocated_bytes += size if access == seam.Access.create else 0
+            if access == seam.Access.read:
+                self.read.append((address, size))
 
     def record(self, compute: Callable[[], object], limits: object) -> None:
         seam.override(limits, self)
@@ -43,13 +47,13 @@ class _Recorder:
 def planned(
     compute: Callable[[], object], limits: object, pipeline_threads: int = 1024
 ) -> list[Any]:
-    recorder = _Recorder(pipeline_threads)
+    recorder = Recorder(pipeline_threads)
     recorder.record(compute, limits)
     return recorder.launches
 
 
 def allocated_bytes(compute: Callable[[], object], limits: object) -> int:
     """All that our launches allocate, results and scratch."""
-    recorder = _Recorder(1024)
+    recorder = Recorder()
     recorder.record(compute, limits)
     return recorder.allocated_bytes

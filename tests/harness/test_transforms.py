@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import re
 
 import mlx.core as mx
 import numpy as np
@@ -46,7 +45,7 @@ def test_vjp(backend, entry, case, dtype):
 
 @each_differentiable_regime
 def test_derivatives_in_every_regime(backend, entry, case):
-    if backend.simulated_threads and not re.search("split|passes|chirped", case.name):
+    if backend.simulated_threads and not case.has_several_launches:
         pytest.skip("the simulator takes the regimes that have several launches")
     dtype = mx.complex64 if mx.complex64 in case.dtypes else mx.float32
     f = Differentiable(Call(entry, case, dtype))

@@ -49,8 +49,13 @@ def random_framing(rng):
 def random_stft(rng):
     n, batch, window, options = random_framing(rng)
     pad_mode = str(rng.choice(["reflect", "constant", "edge"]))
+    shortest = 1 if options["center"] and rng.integers(4) == 0 else n
     return framed(
-        "random", (*batch, int(rng.integers(n, 9 * n))), window, pad_mode=pad_mode, **options
+        "random",
+        (*batch, int(rng.integers(shortest, 9 * shortest + 1))),
+        window,
+        pad_mode=pad_mode,
+        **options,
     )
 
 
@@ -95,7 +100,7 @@ def framing_refusals(op, data):
 def analysis_refusals(op):
     return [
         *framing_refusals(op, mx.zeros(40)),
-        refusal(op, "4 samples is too short to pad by 4", mx.zeros(4), 8),
+        refusal(op, "empty signal has no samples to pad with", mx.zeros(0), 8),
         refusal(op, "7 samples is too short for a frame", mx.zeros(7), 8, center=False),
         refusal(op, "pad_mode must be one of", mx.zeros(40), 8, pad_mode="wrap"),
         refusal(op, "at least one dimension", mx.array(1.0)),
@@ -122,6 +127,10 @@ STFT = Entry(
     regimes=[
         framed("no-rows", (0, 50), n_fft=12),
         framed("speech", (2, 3000), 400, n_fft=400, hop_length=160),
+        framed("reflected-again", (2, 4), 19, n_fft=22, hop_length=2),
+        framed("as-long-as-its-padding", (3, 8), n_fft=16),
+        framed("two-samples", (2,), n_fft=8),
+        framed("one-sample", (3, 1), n_fft=8),
         framed("odd-with-gaps", (300,), n_fft=15, hop_length=20, pad_mode="edge", norm="ortho"),
         framed("two-sided", (200,), n_fft=16, win_length=9, onesided=False, pad_mode="constant"),
         framed("two-passes", (50000,), 30000, n_fft=44100, hop_length=20000),
@@ -177,7 +186,7 @@ ISTFT = Entry(
         inverse("speech-in-pieces", (2, 201, 400), 400, hop_length=160),
         inverse("gaps", (8, 9), n_fft=15, hop_length=20, length=200),
         inverse("two-sided", (16, 9), onesided=False, win_length=9, center=False, norm="forward"),
-        inverse("padded-bins", (5, 9), n_fft=12),
+        inverse("long-window", (751, 4), 1100),
         inverse("two-passes", (22051, 3), hop_length=20000),
     ],
     random_case=random_istft,
@@ -185,6 +194,10 @@ ISTFT = Entry(
     refusals=[
         *framing_refusals(mk.fft.istft, mx.zeros((5, 6))),
         refusal(mk.fft.istft, r"must be \(..., bins, frames\)", mx.zeros(5)),
+        refusal(mk.fft.istft, "has 5 bins, but n_fft = 12 has 7", mx.zeros((5, 6)), 12),
+        refusal(
+            mk.fft.istft, "has 5 bins, but n_fft = 8 has 8", mx.zeros((5, 6)), 8, onesided=False
+        ),
         refusal(mk.fft.istft, "at least one frame", mx.zeros((5, 0))),
         refusal(mk.fft.istft, "length must be from 0", mx.zeros((5, 6)), length=-1),
     ],
@@ -204,13 +217,21 @@ FFTCONVOLVE = Entry(
             F32 + BF16 + COMPLEX,
             [((1, 1, 5), (1, 14)), ((2, 3, 24), (1, 3))],
             mode="same",
-        )
+        ),
+        pair("long-filter", (2, 80), (70,), resized=[((1, 66), (90,))]),
     ],
     regimes=[
         pair("no-rows", (0, 9), (4,)),
         pair("scalars", (3, 1), (1,)),
-        pair("blocks", (2, 5000), (33,), F32 + COMPLEX),
-        pair("longer-second", (3, 20), (3, 700), mode="valid"),
+        pair("direct", (2, 9000), (64,), F32 + BF16),
+        pair("direct-complex", (2, 5000), (2, 33), COMPLEX, mode="same"),
+        pair("direct-channels", (2, 300, 70), (5, 70), mode="causal", axis=1),
+        pair("direct-complex-channels", (200, 40), (64, 1), COMPLEX, axis=0),
+        pair("direct-stereo", (3000, 2), (17, 2), mode="valid", axis=0),
+        pair("direct-short-rows", (300, 9), (300, 4)),
+        pair("direct-longer-second", (3, 20), (3, 700), mode="valid"),
+        pair("blocks", (2, 5000), (65,), F32 + COMPLEX),
+        pair("longer-second", (3, 70), (3, 700), mode="valid"),
         pair("causal", (2, 3, 256), (3, 256), mode="causal"),
         pair("channels-last", (2, 100, 24), (100, 24), mode="causal", axis=1),
         pair("two-passes", (2, 30000), (30000,), mode="causal"),

@@ -9,7 +9,7 @@ import pytest
 import mlx_kernels as mk
 from mlx_kernels.reference import relative_error, to_numpy
 from tests.harness.call import assert_close
-from tests.harness.planning import APPLE, H100, allocated_bytes, planned
+from tests.harness.planning import APPLE, H100, Recorder, allocated_bytes, planned
 from tests.ops.test_hadamard import normal
 
 OPS = ("fft", "ifft", "rfft", "irfft")
@@ -173,3 +173,19 @@ def test_gradient_in_half_precision_is_rounded_once(backend, name, shape, n, dty
     )
     assert half.dtype == dtype
     assert relative_error(to_numpy(half), to_numpy(single.astype(dtype))) < 1e-4
+
+
+@pytest.mark.parametrize("op", [mk.fft.rfftn, mk.fft.irfftn, mk.fft.rfft2])
+def test_real_transform_over_no_axes_is_refused(op):
+    with pytest.raises(ValueError, match="needs at least one axis"):
+        op(normal(4, 4), axes=())
+
+
+def test_tables_of_a_large_prime_are_built_once_for_all_batch_sizes():
+    recorder = Recorder()
+
+    mx.eval(x := mx.ones(100_003))
+    batches = [mx.broadcast_to(x, (rows, x.size)) for rows in (1, 2, 5)]
+    recorder.record(lambda: [mk.fft.fft(batch) for batch in batches], H100)
+    # The chirp and its spectrum.
+    assert len({address for address, size in recorder.read if size > x.nbytes}) == 2

@@ -61,8 +61,8 @@ void follow(Job& filter, const Tree& tree) {
 
 }  // namespace
 
-Convolution::Jobs Convolution::jobs(const Views& inputs, int comfortable) const {
-  End ends[2] = {end_of(inputs[0], axis), end_of(inputs[1], axis)};
+std::array<End, 2> Convolution::ends_of(const Views& inputs) const {
+  std::array ends = {end_of(inputs[0], axis), end_of(inputs[1], axis)};
   if (Samples& reversed = ends[1].samples; correlates) {
     reversed.offset = (reversed.count - 1) * reversed.stride;
     reversed.stride = -reversed.stride;
@@ -74,6 +74,30 @@ Convolution::Jobs Convolution::jobs(const Views& inputs, int comfortable) const 
     end.samples.count = std::clamp(offset + outputs, 1, end.samples.count);
     end.layout = real ? split_real : plain;
   }
+  return ends;
+}
+
+std::optional<DirectConvolution> Convolution::as_direct(const Views& inputs) const {
+  std::array ends = ends_of(inputs);
+  int f = ends[1].samples.count <= ends[0].samples.count, s = 1 - f;
+  if (ends[f].samples.count > most_direct_taps) return std::nullopt;
+  mx::Strides strides = row_major_strides(shape);
+  Dims rows = {{1}};
+  for (int back = 1; back <= int(shape.size()); back++) {
+    if (back == -axis) continue;
+    extend(rows,
+           Dim{shape.end()[-back], stride_from_end(inputs[s].shape, inputs[s].strides, back),
+               strides.end()[-back], stride_from_end(inputs[f].shape, inputs[f].strides, back)},
+           &Dim::in_stride, &Dim::out_stride, &Dim::filter_stride);
+  }
+  return DirectConvolution{ends[s], ends[f], end_of(out, shape.end()[axis], strides.end()[axis]),
+                           offset,  rows,    f};
+}
+
+Convolution::Jobs Convolution::jobs(const Views& inputs, int comfortable) const {
+  std::array ends = ends_of(inputs);
+  bool real = ends[0].layout == split_real;
+  int outputs = shape.end()[axis];
   // The filter is the shorter one, or else the one with fewer rows.
   auto weight = [&](int i) {
     return std::pair(ends[i].samples.count, distinct_rows(inputs[i], axis));
@@ -114,6 +138,7 @@ Convolution::Jobs Convolution::jobs(const Views& inputs, int comfortable) const 
 }
 
 Plan Convolution::plan(const Views& inputs, const GpuLimits& limits) const {
+  if (auto direct = as_direct(inputs)) return direct->plan(limits);
   auto [signal, filter, f] = jobs(inputs, limits.max_threads * 8);
   follow(filter, choose_tree(signal, Gpu(limits)));
   auto input = [&](int i) { return binding_of(Source::input, i, Access::read, inputs[i].element); };
@@ -129,6 +154,7 @@ Plan Convolution::plan(const Views& inputs, const GpuLimits& limits) const {
 }
 
 void Convolution::run_on_cpu(const Views& views, const void* const* inputs, void* result) const {
+  if (auto direct = as_direct(views)) return direct->run_on_cpu(inputs, result);
   auto [signal, filter, f] = jobs(views, 2048);
   follow(filter, CpuPlan::of(signal)->tree);
   HostMemory spectra(size_of(filter.batch) * filter.n * 2 * sizeof(float));

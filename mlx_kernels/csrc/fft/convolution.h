@@ -1,8 +1,11 @@
-// A linear convolution as circular ones: of the whole signal, or of blocks that overlap.
+// A linear convolution as circular ones: of the whole signal, or of blocks that overlap. A short
+// filter is applied directly instead.
 #pragma once
 
-#include "fft/job.h"
-#include "runtime/plan.h"
+#include <array>
+#include <optional>
+
+#include "fft/direct.h"
 
 namespace mk::fft {
 
@@ -23,6 +26,9 @@ struct Convolution {
     int filter_input;
   };
 
+  // The two inputs, without the samples that no result needs.
+  std::array<End, 2> ends_of(const Views& inputs) const;
+  std::optional<DirectConvolution> as_direct(const Views& inputs) const;
   // Transforms up to `comfortable` points are the fastest.
   Jobs jobs(const Views& inputs, int comfortable) const;
 };

@@ -33,7 +33,8 @@ CpuTransform::CpuTransform(const Job& job) : job_(job), plan_(CpuPlan::of(job)) 
     passes_.push_back({plan_->cores[passes_.size()], pass.in, pass.out, job.n, pass.inner,
                        pass.outer, plan_->tree.bundle, pass.twiddle, pass.twiddle_length,
                        passes.size() == 1, plan_->tree.chirped, pass.scale, pass.edge, job.power,
-                       plan_->weights.data(), job_.batch.data(), int(job_.batch.size()), job.bank});
+                       plan_->weights->data(), job_.batch.data(), int(job_.batch.size()),
+                       job.bank});
   }
 }
 
@@ -66,7 +67,7 @@ void CpuTransform::run(CpuArrays arrays, int64_t first, int64_t end) const {
     arrays.window = (window = full_window(job_.window, arrays.window, job_.n)).data();
   std::vector<int> bands = bands_of(job_.bank, arrays.bank);
   arrays.bands = bands.data();
-  if (tree.chirped) arrays.filter = plan_->filter.data();
+  if (tree.chirped) arrays.filter = plan_->filter->data();
 
   int64_t neighbours = job_.batch[0].extent;
   bool by_rows = (job_.in_across() || job_.out_across()) && neighbours >= 8 && !job_.out.dense;

@@ -7,6 +7,15 @@
 
 namespace mk::fft {
 
+namespace {
+
+SharedValues<Floats>& shared_tables() {
+  static auto* tables = new SharedValues<Floats>;
+  return *tables;
+}
+
+}  // namespace
+
 void Cpu::describe(std::string& key) const {
   append(key, "cpu", selected_isa());
 }
@@ -57,14 +66,16 @@ std::shared_ptr<const CpuPlan> CpuPlan::of(const Job& job) {
 
 CpuPlan::CpuPlan(const Job& job)
     : tree(choose_tree(job, Cpu())),
-      weights(weights_of(job, tree)),
-      filter(filter_of(job, tree, weights)) {
+      weights(shared_tables().get(table_key("weights", job, tree),
+                                  [&] { return weights_of(job, tree); })),
+      filter(shared_tables().get(table_key("filter", job, tree),
+                                 [&] { return filter_of(job, tree); })) {
   for (const Pass& pass : passes_of(job, tree)) cores.push_back(prepare(pass.core));
 }
 
 size_t CpuPlan::bytes() const {
-  size_t words = weights.size() + filter.size();
-  for (const Table& table : tables_) words += table.size();
+  size_t words = weights->size() + filter->size();
+  for (const Floats& table : tables_) words += table.size();
   for (const auto& slots : slots_) words += slots.size();
   return 4 * words;
 }

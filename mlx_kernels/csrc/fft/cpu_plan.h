@@ -31,12 +31,12 @@ class CpuPlan {
 
   Tree tree;
   std::vector<CpuCore> cores;  // one for each pass
-  Table weights, filter;
+  std::shared_ptr<const Floats> weights, filter;
 
  private:
   CpuCore prepare(const Core& core);
 
-  std::deque<Table> tables_;
+  std::deque<Floats> tables_;
   std::deque<std::vector<int>> slots_;
 };
 

@@ -22,12 +22,14 @@ Window window_of(const Framing& f, const std::optional<View>& window) {
   return {window ? window->strides[0] : 0, f.window_start, f.window_count};
 }
 
+Padding padding_of(const Framing& f, int samples) {
+  if (f.padding != pad_reflect || samples > f.pad) return f.padding;
+  return samples == 1 ? pad_edge : pad_reflect_again;
+}
+
 int frames_in(const Framing& f, int samples) {
-  if (f.padding == pad_reflect ? f.pad > 0 && samples <= f.pad
-                               : f.padding == pad_edge && samples == 0) {
-    refuse(f.op, "A signal of ", samples, " samples is too short to pad by ", f.pad,
-           ". Use pad_mode=\"constant\", or a smaller n_fft.");
-  }
+  if (f.padding != pad_zeros && samples == 0)
+    refuse(f.op, "An empty signal has no samples to pad with. Use pad_mode=\"constant\".");
   if (samples + 2 * f.pad < f.direction.n) {
     refuse(f.op, "A signal of ", samples,
            " samples is too short for a frame of n_fft = ", f.direction.n,
@@ -54,6 +56,10 @@ mx::Shape result_shape(const Framing& f, const FramingArguments<mx::Shape>& shap
   if (f.direction.inverse) {
     if (count == 0)
       refuse(f.op, "There must be at least one frame, but the shape is ", shapes.data, ".");
+    if (int bins = shapes.data.end()[-2]; f.normalizes && bins != f.direction.bins()) {
+      refuse(f.op, "stft_matrix has ", bins, " bins, but n_fft = ", f.direction.n, " has ",
+             f.direction.bins(), ". Pass the n_fft and onesided that it was made with.");
+    }
     int64_t covered = f.direction.n + int64_t(f.hop) * (count - 1);
     int64_t length = shapes.like     ? shapes.like->back()
                      : f.length >= 0 ? f.length
@@ -89,7 +95,7 @@ Job analysis_job(const Framing& f, const FramingArguments<View>& views, Element 
       f.direction.job(end_of(views.data, -1), end_of(out, shape.end()[-2], strides.end()[-2]));
   job.in.samples.shift = -f.pad;
   job.in.samples.hop = f.hop;
-  job.in.padding = f.padding;
+  job.in.padding = padding_of(f, views.data.shape.back());
   job.framed = true;
   job.power = f.power;
   if (views.window) job.window = window_of(f, views.window);
@@ -102,7 +108,7 @@ Job analysis_job(const Framing& f, const FramingArguments<View>& views, Element 
 
 Synthesis synthesis_of(const Framing& f, const FramingArguments<View>& views, Element out) {
   const View& spectra = views.data;
-  int n = f.direction.n, frames = spectra.shape.back();
+  int n = f.direction.n, frames = spectra.shape.back(), length = shape_of(f, views).back();
   Job job =
       f.direction.job(end_of(spectra, -2), end_of(out == Element::c64 ? out : Element::f32, n, 1));
   job.out.dense = true;
@@ -110,8 +116,8 @@ Synthesis synthesis_of(const Framing& f, const FramingArguments<View>& views, El
   add_leading_axes(job, spectra, 2, mx::Strides(spectra.shape.size(), 0), 2);
   return {job,
           out,
-          {window_of(f, views.window), n, f.hop, f.pad, frames, shape_of(f, views).back()},
-          f.padding,
+          {window_of(f, views.window), n, f.hop, f.pad, frames, length},
+          padding_of(f, length),
           f.normalizes,
           views.window.has_value()};
 }

@@ -24,7 +24,8 @@ struct CpuOverlap {
   Padding padding;
   bool normalizes;
   int parts;
-  const float* window;  // a value for each position
+  const float* window;  // a value for each position, times `unit`
+  float unit, least_envelope;
   void* out;
   Element out_element;
 };

@@ -12,9 +12,14 @@ namespace {
 // Smaller pieces would stay in the cache, but lose as much to their launches.
 constexpr int64_t most_scratch_bytes = 256 << 20;
 
-Binding add_table(Plan& plan, const Table& table) {
-  std::memcpy(plan.tables.emplace_back(table.size()).data(), table.data(),
-              table.size() * sizeof(float));
+Binding add_table(Plan& plan, std::function<Floats()> make, std::string key = {}) {
+  auto words = [make = std::move(make)] {
+    Floats floats = make();
+    std::vector<uint32_t> words(floats.size());
+    std::memcpy(words.data(), floats.data(), floats.size() * sizeof(float));
+    return words;
+  };
+  plan.tables.push_back({std::move(words), std::move(key)});
   return {Source::table, int(plan.tables.size()) - 1, Access::read, Element::f32};
 }
 
@@ -57,16 +62,18 @@ GpuTransform::GpuTransform(Plan& plan, const Job& job, Bindings arrays, const Gp
     // Passes that only read it bind it as updated too, or on CUDA the next piece would not wait.
     scratch = add_scratch(plan, Element::c64, piece_ * tree_.scratch());
   }
-  Table factors = weights_of(job, tree_);
-  if (passes_[0].in.weighted) weights = add_table(plan, factors);
-  if (tree_.chirped) arrays.filter = add_table(plan, filter_of(job, tree_, factors));
+  if (passes_[0].in.weighted)
+    weights = add_table(plan, std::bind(weights_of, job, tree_), table_key("weights", job, tree_));
+  if (tree_.chirped)
+    arrays.filter =
+        add_table(plan, std::bind(filter_of, job, tree_), table_key("filter", job, tree_));
   if (job.bank.bins > 0) bands = add_bands(plan, job.bank, arrays.bank);
 
   for (const Pass& pass : passes_) {
     Threadgroup group(pass.core, pass.situation, limits, true);
     CoreTable constants(pass.core);
     Launch launch{"fft/pass.h", "fft::pass", configure(job, tree_, pass, group, constants)};
-    Binding table = add_table(plan, constants.values);
+    Binding table = add_table(plan, [values = constants.values] { return values; });
     launch.bind({pass.in.is_scratch ? scratch : arrays.in, table,
                  pass.in.weighted || pass.out.weighted ? weights : table,
                  pass.core.algorithm == convolution ? arrays.filter : table,

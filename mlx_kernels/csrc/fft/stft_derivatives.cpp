@@ -5,6 +5,7 @@
 #include "fft/transform.h"
 #include "masked/primitive.h"
 #include "mlx/ops.h"
+#include "reduce/primitive.h"
 #include "scaled_gap/primitive.h"
 #include "sum_to/broadcast.h"
 #include "sum_to/primitive.h"
@@ -12,9 +13,21 @@
 namespace mk::fft {
 
 StftDerivatives::StftDerivatives(StftArguments primals, const Framing& framing, mx::Stream stream)
-    : primals_(std::move(primals)), framing_(framing), linear_(framing), stream_(stream) {
+    : primals_(std::move(primals)),
+      framing_(framing),
+      linear_(framing),
+      stream_(stream),
+      given_window_(primals_.window) {
   linear_.power = linear_.floor = 0;
   linear_.normalizes = false;
+  if (!framing.normalizes || !primals_.window) return;
+  reduce::Settings over_the_window = {1, 1u << reduce::op_absmax, reduce::no_softmax};
+  over_the_window.give(Element::f32);
+  mx::array peak = reduce::reduce("grad", mx::stop_gradient(*primals_.window, stream), std::nullopt,
+                                  over_the_window, stream)[0];
+  unit_ = mx::reciprocal(mx::maximum(peak, mx::array(std::numeric_limits<float>::min()), stream),
+                         stream);
+  primals_.window = mx::multiply(*primals_.window, unit_, stream);
 }
 
 mx::array StftDerivatives::linear(const mx::array& data,
@@ -105,11 +118,16 @@ mx::array StftDerivatives::envelope(const mx::array& window) const {
 }
 
 mx::array StftDerivatives::normalized(const mx::array& samples, const mx::array& sums) const {
-  mx::array divisor = mx::maximum(sums, mx::array(least_envelope), stream_);
-  return mx::divide(samples, broadcast_like(divisor, samples, stream_), stream_);
+  mx::array least(least_envelope), covered = mx::greater(sums, least, stream_);
+  mx::array gains = mx::divide(unit_, mx::maximum(sums, least, stream_), stream_);
+  gains = scale_gap(gains, std::nullopt, covered, mx::float32, stream_);
+  return mx::multiply(samples, broadcast_like(gains, samples, stream_), stream_);
 }
 
-mx::array StftDerivatives::push_forward(Operand operand, const mx::array& tangent) const {
+mx::array StftDerivatives::push_forward(Operand operand, const mx::array& given) const {
+  mx::array tangent = operand == Operand::window && framing_.normalizes
+                          ? mx::multiply(given, unit_, stream_)
+                          : given;
   if (operand == Operand::bank) return through_log(product(tangent, powers()));
   const auto& [data, window, bank, like] = primals_;
   mx::array change = operand == Operand::data ? linear(tangent, window) : linear(data, tangent);
@@ -120,10 +138,9 @@ mx::array StftDerivatives::push_forward(Operand operand, const mx::array& tangen
     return bank ? through_log(product(*bank, change)) : change;
   }
   if (!framing_.normalizes || change.size() == 0) return change;
-  if (operand == Operand::data) return short_time({tangent, window}, framing_, stream_);
-  mx::array sums = envelope(mx::square(*window, stream_)), least(least_envelope);
+  if (operand == Operand::data) return short_time({tangent, given_window_}, framing_, stream_);
+  mx::array sums = envelope(mx::square(*window, stream_));
   mx::array growth = envelope(mx::multiply(mx::add(*window, *window, stream_), tangent, stream_));
-  growth = mx::where(mx::greater(sums, least, stream_), growth, mx::array(0.0f), stream_);
   mx::array lost = mx::multiply(short_time(primals_, framing_, stream_),
                                 broadcast_like(growth, change, stream_), stream_);
   return normalized(mx::subtract(change, lost, stream_), sums);
@@ -132,7 +149,7 @@ mx::array StftDerivatives::push_forward(Operand operand, const mx::array& tangen
 std::vector<mx::array> StftDerivatives::pull_back(const std::vector<Operand>& operands,
                                                   const mx::array& given) const {
   const auto& [data, window, bank, like] = primals_;
-  mx::array cotangent = through_log(given), inner = cotangent, least(least_envelope);
+  mx::array cotangent = through_log(given), inner = cotangent;
   std::optional<mx::array> sums;
   if (framing_.power != 0) {
     inner = turned(slopes(bank ? product(turned(cotangent), *bank) : turned(cotangent)));
@@ -153,10 +170,10 @@ std::vector<mx::array> StftDerivatives::pull_back(const std::vector<Operand>& op
     if (sums && operand == Operand::window) {
       mx::array by_sums =
           sum_like(*sums, inner, short_time(primals_, framing_, stream_), {}, stream_);
-      by_sums = mx::where(mx::greater(*sums, least, stream_), by_sums, mx::array(0.0f), stream_);
       gradient = mx::subtract(
           gradient, mx::multiply(*window, window_gradient(by_sums, unit_frames(), 2), stream_),
           stream_);
+      gradient = mx::multiply(gradient, unit_, stream_);
     }
     gradients.push_back(gradient);
   }

@@ -38,6 +38,10 @@ class StftDerivatives {
   StftArguments primals_;
   Framing framing_, linear_;
   mx::Stream stream_;
+  // A normalized inverse is `unit_` times that with its window times `unit_`, whose peak is then 1
+  // and whose squares are in range. `primals_` has that window.
+  std::optional<mx::array> given_window_;
+  mx::array unit_ = mx::array(1.0f);
 };
 
 }  // namespace mk::fft

@@ -1,5 +1,6 @@
 #include "fft/synthesis.h"
 
+#include <cmath>
 #include <span>
 
 #include "fft/cpu.h"
@@ -10,6 +11,9 @@
 #include "runtime/parallel.h"
 
 namespace mk::fft {
+
+// Up to this length, finding the window's peak in every threadgroup costs less than a launch.
+constexpr int longest_searched_window = 1024;
 
 // Pieces are whole rows, or parts of one. Those transform again the frames that they share.
 std::vector<Piece> Synthesis::pieces(int64_t most_frames) const {
@@ -58,9 +62,21 @@ Plan Synthesis::plan(const GpuLimits& limits) const {
       .number("padding", padding)
       .flag("normalizes", normalizes)
       .flag("windowed", windowed);
-  launch.bind({frames, windowed ? Binding{Source::input, 1, Access::read, Element::f32} : frames,
-               binding_of(Source::output, 0, Access::update, out)});
+  Binding window = windowed ? Binding{Source::input, 1, Access::read, Element::f32} : frames,
+          peaks = window;
+  Window peak_run = shape.window;
   launch.threads = 256;
+  launch.threadgroup_bytes = launch.threads / 32 * sizeof(float);
+  if (normalizes && windowed && shape.window.count > longest_searched_window) {
+    peaks = add_scratch(plan, Element::f32, 1);
+    Launch search{launch.file, "fft::window_peak", {}, 1, launch.threads, launch.threadgroup_bytes};
+    search.bind({window, peaks});
+    search.params_type = "fft::Window";
+    search.add_params(shape.window);
+    plan.launches.push_back(search);
+    peaks.access = Access::read, peak_run = {1, 0, 1};
+  }
+  launch.bind({frames, window, peaks, binding_of(Source::output, 0, Access::update, out)});
   launch.registers = 32;
   launch.params_type = "fft::OverlapParams";
   for (const Piece& piece : all) {
@@ -70,7 +86,7 @@ Plan Synthesis::plan(const GpuLimits& limits) const {
     add_launches(plan, launch, groups,
                  launch.threads * width * ceil_div(shape.n, shape.hop) * memory_work, limits,
                  [&](Launch& part, int64_t first) {
-                   part.add_params(OverlapParams{shape, piece, uint32_t(first)});
+                   part.add_params(OverlapParams{shape, piece, peak_run, uint32_t(first)});
                  });
   }
   create_on_first_use(plan);
@@ -84,7 +100,21 @@ void Synthesis::run_on_cpu(const void* const* inputs, void* signal) const {
   std::vector<float> window =
       full_window(windowed ? shape.window : Window{},
                   windowed ? static_cast<const float*>(inputs[1]) : nullptr, shape.n);
-  CpuOverlap overlap = {shape, padding, normalizes, parts(), window.data(), signal, part_of(out)};
+  float peak = 0, unit = 1;
+  if (normalizes) {
+    for (float weight : window) peak = std::max(peak, std::abs(weight));
+    unit = std::ldexp(1.0f, -std::clamp(std::ilogb(peak), -126, 126));
+    for (float& weight : window) weight *= unit;
+  }
+  CpuOverlap overlap = {shape,
+                        padding,
+                        normalizes,
+                        parts(),
+                        window.data(),
+                        unit,
+                        least_envelope * (peak * unit) * (peak * unit),
+                        signal,
+                        part_of(out)};
   CpuTransform transform(job);
   parallel_for(all.size(), 8 * (all[0].end_frame - all[0].first_frame) * shape.n,
                [&](int64_t begin, int64_t end) {

@@ -5,6 +5,7 @@
 
 #include "fft/cpu.h"
 #include "runtime/arithmetic.h"
+#include "runtime/cache.h"
 
 namespace mk::fft {
 
@@ -33,7 +34,7 @@ class Roots {
   std::vector<std::complex<double>> fine_, coarse_;
 };
 
-int append(Table& table, const Values& values) {
+int append(Floats& table, const Values& values) {
   int offset = table.size() / 2;
   auto* floats = reinterpret_cast<const float*>(values.data());
   table.insert(table.end(), floats, floats + 2 * values.size());
@@ -63,7 +64,7 @@ Values chirp_of(int n) {
   return tabulate(n, [roots = Roots(2 * int64_t(n))](int64_t j) { return roots(j * j); });
 }
 
-Values chirp_filter(const Table& table, int offset, int inputs, int outputs, int size) {
+Values chirp_filter(const Floats& table, int offset, int inputs, int outputs, int size) {
   const Value* chirp = reinterpret_cast<const Value*>(table.data()) + offset;
   Values filter(size);
   for (int j = 0; j < outputs; j++) filter[j] = conj(chirp[j]);
@@ -118,8 +119,16 @@ int CoreTable::add_matrix(int radix, int multiple) {
                 }));
 }
 
-Table weights_of(const Job& job, const Tree& tree) {
-  Table table;
+std::string table_key(const char* table, const Job& job, const Tree& tree) {
+  std::string key = table;
+  mk::append(key, job.n, job.kind, job.in.layout, tree.chirped);
+  for (size_t i = 0; tree.chirped && i < tree.cores.size(); i++)
+    mk::append(key, tree.cores[i].length);
+  return key;
+}
+
+Floats weights_of(const Job& job, const Tree& tree) {
+  Floats table;
   if (tree.chirped) {
     append(table, chirp_of(job.n));
   } else if (job.in.layout == split_real) {
@@ -132,13 +141,13 @@ Table weights_of(const Job& job, const Tree& tree) {
   return table;
 }
 
-Table filter_of(const Job& job, const Tree& tree, const Table& weights) {
+Floats filter_of(const Job& job, const Tree& tree) {
   if (!tree.chirped) return {};
   int half = job.n / 2 + 1;
-  Values spectrum = chirp_filter(weights, 0, job.kind == to_real ? half : job.n,
+  Values spectrum = chirp_filter(weights_of(job, tree), 0, job.kind == to_real ? half : job.n,
                                  job.kind == from_real ? half : job.n, tree.size);
   int n1 = tree.cores[0].length, n3 = tree.cores.back().length, n2 = tree.size / n1 / n3;
-  Table table(2 * size_t(tree.size));
+  Floats table(2 * size_t(tree.size));
   auto* ordered = reinterpret_cast<Value*>(table.data());
   // In strips, so that the transposition stays in the cache.
   for (int strip = 0; strip < n3; strip += 8) {

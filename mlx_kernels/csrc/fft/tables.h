@@ -5,11 +5,11 @@
 
 namespace mk::fft {
 
-using Table = std::vector<float>;
+using Floats = std::vector<float>;
 
 // A core's constants. Offsets count complex values.
 struct CoreTable {
-  Table values;
+  Floats values;
   int pair_roots = 0, chirp = 0, filter = 0;
   int order = 0;  // Rader's powers of a generator, one to a float
 
@@ -22,8 +22,10 @@ struct CoreTable {
 };
 
 // What the first pass of a tree multiplies by, and the last undoes. It has a spare vector's worth.
-Table weights_of(const Job& job, const Tree& tree);
+Floats weights_of(const Job& job, const Tree& tree);
 // For a chirped tree, in the order of its scratch.
-Table filter_of(const Job& job, const Tree& tree, const Table& weights);
+Floats filter_of(const Job& job, const Tree& tree);
+// All that those two depend on. For millions of points they take seconds, so plans share them.
+std::string table_key(const char* table, const Job& job, const Tree& tree);
 
 }  // namespace mk::fft

@@ -80,9 +80,9 @@ class Transform : public Op {
     append(key, settings_.axis, settings_.fixed_samples, settings_.fixed_bins, out_);
   }
 
-  // So the later axes of a transform need no memory of their own.
-  bool works_in_place(const mx::array& a) const override {
-    return !settings_.direction.real && a.shape(settings_.axis) == settings_.direction.n;
+  bool works_in_place(const std::vector<mx::array>& inputs, int index) const override {
+    return index == 0 && !settings_.direction.real &&
+           inputs[0].shape(settings_.axis) == settings_.direction.n;
   }
 
   Plan gpu_plan(const Views& inputs, const GpuLimits& limits) const override {

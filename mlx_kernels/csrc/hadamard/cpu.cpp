@@ -3,6 +3,7 @@
 
 #include "hadamard/cpu_kernel.h"
 #include "runtime/arithmetic.h"
+#include "runtime/host_memory.h"
 #include "runtime/parallel.h"
 
 namespace mk::hadamard {
@@ -75,12 +76,11 @@ void run_on_cpu(const Settings& settings, const Views& views, const void* const*
     return pass.length * tile_columns(pass) <= large_tile;
   });
   // Later passes work in place. Half precision waits in float32 scratch, to be rounded once.
-  std::optional<mx::allocator::Data> scratch;
-  if (passes[0].out != passes.back().out)
-    scratch.emplace(mx::allocator::malloc(passes[0].size() * sizeof(float)));
+  std::optional<HostMemory> scratch;
+  if (passes[0].out != passes.back().out) scratch.emplace(passes[0].size() * sizeof(float));
   const void* from = inputs[0];
   for (const Pass& pass : passes) {
-    void* to = pass.out == passes.back().out ? outputs[0] : scratch->buffer().raw_ptr();
+    void* to = pass.out == passes.back().out ? outputs[0] : scratch->data<float>();
     run_pass(pass, *settings.factor, from, views.size() > 1 ? inputs[1] : nullptr, to);
     from = to;
   }

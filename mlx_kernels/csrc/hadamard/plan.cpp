@@ -99,7 +99,7 @@ void add_pass(Plan& plan, const Pass& pass, const Factor& factor, Binding from, 
   launch.bind({from, has_signs ? Binding{Source::input, 1, Access::read, pass.sign} : from});
   if (t.pitch > 0) {
     launch.bind({{Source::table, int(plan.tables.size()), Access::read, Element::u32}});
-    plan.tables.push_back(sign_bits(factor, pass.transposed, t));
+    plan.tables.push_back({[bits = sign_bits(factor, pass.transposed, t)] { return bits; }});
   }
   launch.bind({to});
 

@@ -95,6 +95,10 @@ class Hadamard : public Op {
     return dense_strides(inputs[0].shape, memory_order(inputs[0]));
   }
 
+  bool works_in_place(const std::vector<mx::array>&, int index) const override {
+    return index == 0;
+  }
+
   Plan gpu_plan(const Views& inputs, const GpuLimits& limits) const override {
     return plan(settings_, inputs, limits);
   }

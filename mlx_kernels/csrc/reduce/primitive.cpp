@@ -123,6 +123,12 @@ class Reduce : public Op {
     return strides;
   }
 
+  // The second walk writes each result where it has just read the value and its weight.
+  bool works_in_place(const std::vector<mx::array>& inputs, int index) const override {
+    bool is_weights = index + 1 == int(inputs.size()) && sums_weights(settings_.softmax);
+    return settings_.softmax && (index == 0 || is_weights);
+  }
+
   Plan gpu_plan(const Views& inputs, const GpuLimits& limits) const override {
     return plan(settings_.of_parts(), make_problem(settings_, inputs), limits);
   }

@@ -62,6 +62,27 @@ class Cache {
   std::unordered_map<std::string_view, typename Entries::iterator> index_;
 };
 
+// Makes each value once for as long as someone holds it, and holds none itself.
+template <typename Value>
+class SharedValues {
+ public:
+  template <typename Make>
+  std::shared_ptr<const Value> get(const std::string& key, Make&& make) {
+    std::unique_lock lock(mutex_);
+    if (auto found = values_[key].lock()) return found;
+    lock.unlock();
+    auto value = std::make_shared<const Value>(make());
+    lock.lock();
+    std::erase_if(values_, [](const auto& entry) { return entry.second.expired(); });
+    values_[key] = value;
+    return value;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::unordered_map<std::string, std::weak_ptr<const Value>> values_;
+};
+
 // Appends the bytes of plain values to a cache key.
 template <typename... Values>
 void append(std::string& key, const Values&... values) {

@@ -18,6 +18,9 @@ void run_with_helpers(int helpers, const std::function<void()>& work) {
                    [](void* context, size_t) { (*static_cast<Work*>(context))(); });
 }
 
+// The system owns the threads.
+void dismiss_helpers() {}
+
 }  // namespace mk
 
 #else
@@ -28,6 +31,9 @@ void run_with_helpers(int helpers, const std::function<void()>& work) {
 #include <atomic>
 #include <chrono>
 #include <cstdlib>
+#include <exception>
+
+#include "runtime/parallel.h"
 
 namespace mk {
 
@@ -43,7 +49,7 @@ class Pool {
  public:
   void run(int helpers, const std::function<void()>& work) {
     if (taken_.exchange(true)) return work();
-    for (; started_ < helpers; started_++) std::thread(&Pool::help, this, started_).detach();
+    start(helpers);
     wanted_ = helpers;
     work_ = &work;
     round_++;
@@ -54,10 +60,37 @@ class Pool {
     taken_ = false;
   }
 
+  void dismiss() {
+    generation_++;
+    round_++;
+    round_.notify_all();
+  }
+
  private:
-  void help(int index) {
+  // If the system has no room for a thread, the others do its share, and the next call tries again.
+  void start(int helpers) {
+    if (unsigned now = generation_; now != started_generation_)
+      started_generation_ = now, started_ = 0;
+    try {
+      for (; started_ < helpers; started_++) {
+        starting_ = true;
+        std::thread(&Pool::help, this, started_, started_generation_).detach();
+        starting_.wait(true);
+      }
+    } catch (const std::exception&) {
+    }
+  }
+
+  void help(int index, unsigned generation) {
+    // The C library aborts if it cannot allocate a thread's own variables, so that happens now,
+    // before further stacks use the memory up.
+    thread_scratch(0);
+    [[maybe_unused]] volatile int touched = std::uncaught_exceptions();
+    starting_ = false;
+    starting_.notify_one();
     for (;;) {
       unsigned round = round_;
+      if (generation != generation_) return;
       if (index < wanted_) {
         inside_++;
         if (const auto* work = work_.load()) (*work)();
@@ -70,12 +103,19 @@ class Pool {
     }
   }
 
-  std::atomic<bool> taken_ = false;
+  std::atomic<bool> taken_ = false, starting_ = false;
   std::atomic<const std::function<void()>*> work_ = nullptr;
   std::atomic<int> wanted_ = 0, inside_ = 0;
-  std::atomic<unsigned> round_ = 0;
+  std::atomic<unsigned> round_ = 0, generation_ = 0;
+  unsigned started_generation_ = 0;
   int started_ = 0;
 };
+
+// Never destroyed, since its threads may outlive the process's exit handlers.
+Pool& pool() {
+  static auto* one = new Pool;
+  return *one;
+}
 
 }  // namespace
 
@@ -88,9 +128,11 @@ int default_thread_count() {
 }
 
 void run_with_helpers(int helpers, const std::function<void()>& work) {
-  // Never destroyed, since its threads never end.
-  static auto* pool = new Pool;
-  pool->run(helpers, work);
+  pool().run(helpers, work);
+}
+
+void dismiss_helpers() {
+  pool().dismiss();
 }
 
 }  // namespace mk

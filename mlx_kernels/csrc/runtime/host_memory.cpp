@@ -6,9 +6,14 @@ namespace mk {
 
 constexpr size_t line = 64;
 
+mlx::core::allocator::Data allocate(size_t bytes) {
+  auto data = mlx::core::allocator::malloc(bytes);
+  if (!data.buffer().ptr()) throw OutOfMemory();
+  return data;
+}
+
 HostMemory::HostMemory(size_t bytes)
-    : buffer(mlx::core::allocator::malloc(bytes + line)),
-      offset(-uintptr_t(buffer.buffer().raw_ptr()) % line) {
+    : buffer(allocate(bytes + line)), offset(-uintptr_t(buffer.buffer().raw_ptr()) % line) {
 #ifdef __linux__
   // Faulting in a large new buffer page by page takes longer than most kernels do.
   constexpr size_t page = 4096;

@@ -1,9 +1,21 @@
 // Memory for the CPU kernels, from MLX's allocator, which keeps some freed pages at hand.
 #pragma once
 
+#include <new>
+
 #include "mlx/allocator.h"
 
 namespace mk {
+
+struct OutOfMemory : std::bad_alloc {
+  const char* what() const noexcept override {
+    return "[mlx_kernels] There is not enough memory for this call. Free some arrays, call "
+           "mx.clear_cache(), or use a smaller input.";
+  }
+};
+
+// Throws where MLX's allocator would give a null buffer.
+mlx::core::allocator::Data allocate(size_t bytes);
 
 // MLX's buffers need not start on a cache line, and then every vector store would straddle two.
 struct HostMemory {

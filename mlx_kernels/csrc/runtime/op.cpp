@@ -10,6 +10,7 @@
 #include "runtime/cache.h"
 #include "runtime/cpu_queue.h"
 #include "runtime/host_memory.h"
+#include "runtime/in_place.h"
 
 namespace mk {
 
@@ -17,12 +18,13 @@ namespace mk {
 struct Op::Program {
   std::vector<std::pair<Pipeline, std::vector<Binding>>> steps;
   std::vector<Scratch> scratch;
-  std::vector<mx::array> tables;
+  std::vector<std::shared_ptr<const mx::array>> tables;
   std::optional<mx::Strides> output_strides;
+  std::optional<int> donor;  // the input whose memory the result takes
 
   size_t bytes() const {
     size_t total = 0;
-    for (const mx::array& table : tables) total += table.nbytes();
+    for (const auto& table : tables) total += table->nbytes();
     return total;
   }
 
@@ -46,7 +48,7 @@ mx::array unallocated(const Scratch& scratch) {
 }
 
 void allocate_aligned(mx::array& array) {
-  if (array.nbytes() < 1 << 16) return array.set_data(mx::allocator::malloc(array.nbytes()));
+  if (array.nbytes() < 1 << 16) return array.set_data(allocate(array.nbytes()));
   HostMemory memory(array.nbytes());
   // A new array's flags claim both orders, until its data is set.
   auto [size, by_rows, by_columns] = mx::check_contiguity(array.shape(), array.strides());
@@ -54,11 +56,33 @@ void allocate_aligned(mx::array& array) {
                  memory.offset);
 }
 
+void leave_empty(std::vector<mx::array>& outputs) {
+  for (mx::array& output : outputs) output.set_data(mx::allocator::malloc(0));
+}
+
+// Keeps the output's own strides, for set_strides.
+void take_memory(mx::array& output, const mx::array& input) {
+  auto [size, by_rows, by_columns] = mx::check_contiguity(output.shape(), output.strides());
+  output.copy_shared_buffer(input, output.strides(), {true, by_rows, by_columns}, size);
+}
+
 void set_strides(std::vector<mx::array>& arrays, const std::optional<mx::Strides>& strides) {
   if (!strides || *strides == arrays[0].strides()) return;
   auto [size, by_rows, by_columns] = mx::check_contiguity(arrays[0].shape(), *strides);
   for (mx::array& array : arrays)
     array.copy_shared_buffer(array, *strides, {true, by_rows, by_columns}, size);
+}
+
+std::shared_ptr<const mx::array> on_device(const Table& table, mx::Device device) {
+  static auto* shared = new SharedValues<mx::array>;
+  auto make = [&] {
+    std::vector<uint32_t> words = table.words();
+    return mx::array(words.begin(), mx::Shape{int(words.size())}, mx::uint32);
+  };
+  if (table.key.empty()) return std::make_shared<mx::array>(make());
+  std::string key = table.key;
+  append(key, device.type, device.index);
+  return shared->get(key, make);
 }
 
 // The formula as a function of some of its inputs, and those inputs.
@@ -176,31 +200,55 @@ void Op::eval_gpu(const std::vector<mx::array>& inputs, std::vector<mx::array>& 
 void Op::eval_cpu(const std::vector<mx::array>& inputs, std::vector<mx::array>& outputs) {
   if (auto* ready = ready_result(inputs, outputs[0])) return outputs[0].copy_shared_buffer(*ready);
   if (cpu_launcher) return launch(*cpu_launcher, inputs, outputs);
-  mx::SmallVector<void*> results;
-  for (mx::array& output : outputs) {
-    // MLX gives up an array only once nothing else can see it.
-    const mx::array& x = inputs[0];
-    bool reuses = works_in_place(x) && x.is_donatable() && x.flags().row_contiguous &&
-                  x.shape() == output.shape() && x.dtype() == output.dtype();
-    reuses ? output.copy_shared_buffer(x) : allocate_aligned(output);
-    if (output.size() > 0) results.push_back(output.data<void>());
-  }
-  if (results.empty()) return;
+  if (outputs[0].size() == 0) return leave_empty(outputs);
   Views views(inputs.begin(), inputs.end());
-  set_strides(outputs, output_strides(views));
+  std::optional<mx::Strides> strides = output_strides(views);
+  std::optional<int> donor = donor_among(donated_inputs(inputs, outputs[0]), views, strides);
+  mx::SmallVector<void*> results;
+  mx::SmallVector<size_t> sizes;
+  for (mx::array& output : outputs) {
+    donor ? take_memory(output, inputs[*donor]) : allocate_aligned(output);
+    results.push_back(output.data<void>());
+    sizes.push_back(output.nbytes());
+  }
+  set_strides(outputs, strides);
   mx::SmallVector<const void*> data;
   for (const mx::array& input : inputs) data.push_back(input.data<void>());
-  queue_on_cpu(stream(),
-               [task = cpu_task(), views = std::move(views), data = std::move(data),
-                results = std::move(results)] { task(views, data.data(), results.data()); });
+  queue_on_cpu(stream(), [task = cpu_task(), views = std::move(views), data = std::move(data),
+                          results = std::move(results), sizes = std::move(sizes)] {
+    try {
+      task(views, data.data(), results.data());
+    } catch (const std::bad_alloc&) {
+      // MLX raises once, and counts the results as evaluated. These bits are NaN in every float.
+      for (size_t i = 0; i < results.size(); i++) std::memset(results[i], 0xff, sizes[i]);
+      throw OutOfMemory();
+    }
+  });
 }
 
-Op::Program Op::build(Launcher& launcher, const Views& inputs) {
+uint32_t Op::donated_inputs(const std::vector<mx::array>& inputs, const mx::array& output) const {
+  uint32_t donated = 0;
+  for (size_t i = 0; i < inputs.size(); i++) {
+    const mx::array& x = inputs[i];
+    if (x.is_donatable() && x.dtype() == output.dtype() && x.shape() == output.shape() &&
+        works_in_place(inputs, i) && mx::is_donatable(x, output))
+      donated |= 1u << i;
+  }
+  return donated;
+}
+
+Op::Program Op::build(Launcher& launcher, const Views& inputs, uint32_t donated, bool has_scratch) {
   GpuLimits limits = limits_override ? *limits_override : launcher.limits(stream());
   limits.tf32 = mx::env::enable_tf32();
+  std::optional<mx::Strides> strides = output_strides(inputs);
+  std::optional<int> donor = donor_among(donated, inputs, strides);
+  // Kernels store to aligned addresses.
+  if (donor && inputs[*donor].misalignment != 0) donor.reset();
   for (;;) {
     Plan plan = gpu_plan(inputs, limits);
-    Program program{{}, plan.scratch, {}, output_strides(inputs)};
+    if (donor) write_over_input(plan, *donor);
+    if (has_scratch) update_instead_of_creating(plan, Source::scratch);
+    Program program{{}, plan.scratch, {}, strides, donor};
     for (const Launch& launch : plan.launches) {
       Pipeline pipeline = launcher.compile(launch, stream());
       if (pipeline.max_threads < launch.threads) {
@@ -214,19 +262,15 @@ Op::Program Op::build(Launcher& launcher, const Views& inputs) {
       program.steps.emplace_back(std::move(pipeline), launch.buffers);
     }
     if (program.steps.size() < plan.launches.size()) continue;
-    for (const auto& table : plan.tables) {
-      program.tables.emplace_back(table.begin(), mx::Shape{int(table.size())}, mx::uint32);
-    }
+    for (const Table& table : plan.tables)
+      program.tables.push_back(on_device(table, stream().device));
     return program;
   }
 }
 
 void Op::launch(Launcher& launcher, const std::vector<mx::array>& inputs,
                 std::vector<mx::array>& outputs) {
-  if (outputs[0].size() == 0) {
-    for (mx::array& output : outputs) output.set_data(mx::allocator::malloc(0));
-    return;
-  }
+  if (outputs[0].size() == 0) return leave_empty(outputs);
 
   thread_local std::string key;
   key = name();
@@ -238,11 +282,21 @@ void Op::launch(Launcher& launcher, const std::vector<mx::array>& inputs,
       append(key, input.shape()[axis], input.strides()[axis]);
     }
   }
-  auto program = Program::cache().get(
-      key, [&] { return build(launcher, Views(inputs.begin(), inputs.end())); }, &Program::bytes);
-
+  thread_local LastScratch last;
+  uint32_t donated = donated_inputs(inputs, outputs[0]);
   std::vector<mx::array> temporaries, arrays;
-  for (const Scratch& scratch : program->scratch) temporaries.push_back(unallocated(scratch));
+  if (donated & 1) temporaries = last.if_followed_by(key, inputs[0]);
+  bool has_scratch = !temporaries.empty();
+  size_t layout_bytes = key.size();
+  append(key, donated, has_scratch);
+  auto program = Program::cache().get(
+      key,
+      [&] { return build(launcher, Views(inputs.begin(), inputs.end()), donated, has_scratch); },
+      &Program::bytes);
+
+  if (program->donor) take_memory(outputs[0], inputs[*program->donor]);
+  for (size_t i = temporaries.size(); i < program->scratch.size(); i++)
+    temporaries.push_back(unallocated(program->scratch[i]));
   for (const auto& [pipeline, bindings] : program->steps) {
     arrays.clear();
     arrays.reserve(bindings.size());
@@ -250,12 +304,14 @@ void Op::launch(Launcher& launcher, const std::vector<mx::array>& inputs,
       arrays.push_back(binding.source == Source::input     ? inputs[binding.index]
                        : binding.source == Source::output  ? outputs[binding.index]
                        : binding.source == Source::scratch ? temporaries[binding.index]
-                                                           : program->tables[binding.index]);
+                                                           : *program->tables[binding.index]);
     }
     pipeline.encode(arrays);
   }
   set_strides(outputs, program->output_strides);
-  temporaries.insert(temporaries.end(), program->tables.begin(), program->tables.end());
+  if (!temporaries.empty())
+    last.record(std::string_view(key).substr(0, layout_bytes), outputs[0], temporaries);
+  for (const auto& table : program->tables) temporaries.push_back(*table);
   if (!temporaries.empty()) launcher.keep(std::move(temporaries), stream());
 }
 

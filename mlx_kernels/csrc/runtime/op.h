@@ -33,8 +33,10 @@ class Op : public mx::Primitive {
   virtual void describe(std::string& key) const = 0;
   // Outputs are dense. They have this order in memory, or row-major order if there is none.
   virtual std::optional<mx::Strides> output_strides(const Views&) const { return std::nullopt; }
-  // Whether the CPU task could run with this input and its output in the same row-major memory.
-  virtual bool works_in_place(const mx::array&) const { return false; }
+  // Whether the kernels may write the result over this input, if it has the same dtype and layout.
+  virtual bool works_in_place(const std::vector<mx::array>& inputs, int index) const {
+    return false;
+  }
   // An input that is the result as it stands, so that nothing has to run.
   virtual const mx::array* ready_result(const std::vector<mx::array>&, const mx::array&) const {
     return nullptr;
@@ -72,7 +74,9 @@ class Op : public mx::Primitive {
   struct Program;
   void launch(Launcher& launcher, const std::vector<mx::array>& inputs,
               std::vector<mx::array>& outputs);
-  Program build(Launcher& launcher, const Views& inputs);
+  Program build(Launcher& launcher, const Views& inputs, uint32_t donated, bool has_scratch);
+  // A bit for each input that MLX gives up, and that is of a kind to become the result.
+  uint32_t donated_inputs(const std::vector<mx::array>& inputs, const mx::array& output) const;
 
   friend void override_launches(std::optional<GpuLimits>, Launcher*);
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <exception>
 #include <memory>
 
 #include "runtime/helpers.h"
@@ -24,7 +25,7 @@ int thread_count() {
 }
 
 void set_thread_count(int count) {
-  threads = count;
+  if (threads.exchange(count) > count) dismiss_helpers();
 }
 
 void parallel_for(int64_t count, int64_t cost, const std::function<void(int64_t, int64_t)>& body) {
@@ -33,11 +34,18 @@ void parallel_for(int64_t count, int64_t cost, const std::function<void(int64_t,
   if (worthwhile < 2 || workers < 2) return body(0, count);
   int64_t ranges = std::min(worthwhile, workers * ranges_per_thread);
   std::atomic<int64_t> next = 0;
+  std::atomic<bool> failed = false;
+  std::exception_ptr failure;
   run_with_helpers(std::min<int64_t>(workers, ranges) - 1, [&] {
-    for (int64_t range; (range = next++) < ranges;) {
-      body(count * range / ranges, count * (range + 1) / ranges);
+    try {
+      for (int64_t range; (range = next++) < ranges;)
+        body(count * range / ranges, count * (range + 1) / ranges);
+    } catch (...) {
+      next = ranges;
+      if (!failed.exchange(true)) failure = std::current_exception();
     }
   });
+  if (failure) std::rethrow_exception(failure);
 }
 
 void* thread_scratch(size_t bytes) {
@@ -49,6 +57,7 @@ void* thread_scratch(size_t bytes) {
   // An unusually large buffer goes back at the next call that does not need it.
   if (bytes > size || size > std::max<size_t>(2 * bytes, 16 << 20)) {
     size_t count = (bytes + sizeof(Page) - 1) / sizeof(Page);
+    pages.reset(), size = 0;
     pages.reset(new Page[count]);
     size = count * sizeof(Page);
   }

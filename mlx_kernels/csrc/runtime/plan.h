@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -111,10 +112,16 @@ struct Scratch {
   int64_t size;
 };
 
+// Constants in device memory. Those that take long to make have a key, and plans share them.
+struct Table {
+  std::function<std::vector<uint32_t>()> words;
+  std::string key;
+};
+
 struct Plan {
   std::vector<Launch> launches;
   std::vector<Scratch> scratch;
-  std::vector<std::vector<uint32_t>> tables;
+  std::vector<Table> tables;
 };
 
 // Moving a value to and from memory takes as long as about this many multiply-adds.

@@ -68,6 +68,8 @@ class ScaledGap : public Op {
     return result_strides(inputs);
   }
 
+  bool works_in_place(const std::vector<mx::array>&, int) const override { return true; }
+
   Plan gpu_plan(const Views& inputs, const GpuLimits& limits) const override {
     return plan(inputs, Element(dtype_.val()), parts_, limits);
   }
