@@ -24,6 +24,12 @@ _FLOATS = (mx.float32, mx.bfloat16, mx.float16, mx.float64)
 _NO_THRESHOLD = -1.0
 
 
+def matmul(a: mx.array, b: mx.array, /, *, stream: Stream = None) -> mx.array:
+    """The dense product `a @ b`, which is `block_masked_mm` with no mask."""
+    a, b = _operands("matmul", ("a", "b"), a, b, stream)
+    return _ext.matmul(a, b, stream)
+
+
 def block_masked_mm(
     a: mx.array,
     b: mx.array,

@@ -1,5 +1,6 @@
 """Runs unchanged MLX code on our ops, by replacing their namesakes."""
 
+import contextvars
 import functools
 import threading
 from collections.abc import Callable, Iterator
@@ -7,12 +8,12 @@ from typing import Any
 
 import mlx.core as mx
 
-from mlx_kernels import fft, hadamard, matmul, reduce
+from mlx_kernels import _products, fft, hadamard, reduce
 from mlx_kernels._patch import routes
 from mlx_kernels.reduce._call import NAMES
 
 Function = Callable[..., Any]
-_BY_KEYWORD = object()
+_is_exporting = contextvars.ContextVar("is_exporting", default=False)
 
 
 class Patch:
@@ -25,10 +26,12 @@ class Patch:
     def start(self) -> "Patch":
         with Patch._lock:
             if not Patch._started:
-                for owner, name, ours, keeps in _namesakes():
-                    stock = vars(owner)[name]
-                    Patch._replaced.append((owner, name, stock))
-                    setattr(owner, name, _replacement(name, ours, stock, keeps))
+                for owner, name, replacement in list(_replacements()):
+                    Patch._replaced.append((owner, name, vars(owner)[name]))
+                    # MLX's functions, unlike its methods, do not bind when a class holds them.
+                    setattr(
+                        owner, name, replacement if owner is mx.array else staticmethod(replacement)
+                    )
             Patch._started.add(self)
         return self
 
@@ -53,9 +56,16 @@ def patch() -> Patch:
     return Patch()
 
 
+def _replacements() -> Iterator[tuple[object, str, Function]]:
+    for owner, name, ours, keeps in _namesakes():
+        yield owner, name, _routed(name, ours, vars(owner)[name], keeps)
+    for name in ("export_function", "exporter"):
+        yield mx, name, _exporting_stock_ops(getattr(mx, name))
+
+
 def _namesakes() -> Iterator[tuple[object, str, Function, routes.Route]]:
     yield mx, "hadamard_transform", hadamard.hadamard_transform, routes.hadamard
-    yield mx, "block_masked_mm", matmul.block_masked_mm, routes.product
+    yield mx, "block_masked_mm", _products.block_masked_mm, routes.product
     for name in (*NAMES, "softmax"):
         for owner in (mx, mx.array):
             if name in vars(owner):
@@ -65,25 +75,40 @@ def _namesakes() -> Iterator[tuple[object, str, Function, routes.Route]]:
             yield mx.fft, name, getattr(fft, name), routes.transform(name)
 
 
-def _replacement(name: str, ours: Function, stock: Function, keeps: routes.Route) -> Function:
-    small, medium = routes.kept_below(name)
-    array, long_row = mx.array, routes.LONG_ROW
-
+def _routed(name: str, ours: Function, stock: Function, keeps: routes.Route) -> Function:
     @functools.wraps(stock)
-    def call(a: Any = _BY_KEYWORD, /, *rest: Any, **options: Any) -> Any:
-        # A route takes a microsecond or two, which is much for these calls.
-        if small and type(a) is array:
-            size = a.size
-            if 0 < size < small or (0 < size < medium and a.shape[-1] >= long_row):
-                return stock(a, *rest, **options)
-        arguments = rest if a is _BY_KEYWORD else (a, *rest)
+    def call(*arguments: Any, **options: Any) -> Any:
         try:
-            if not keeps(*arguments, **options):
+            if not keeps(*arguments, **options) and not _is_exporting.get():
                 return ours(*arguments, **options)
-        except (TypeError, ValueError):
+        # A route raises AttributeError for an operand that is no array.
+        except (AttributeError, TypeError, ValueError):
             if name == "hadamard_transform" and routes.crashes_stock_hadamard(*arguments):
                 raise
         # Outside the handler, so that MLX's own errors come as they are.
         return stock(*arguments, **options)
+
+    return call
+
+
+def _exporting_stock_ops(export: Function) -> Function:
+    """MLX can write only its own primitives to a file."""
+
+    @functools.wraps(export)
+    def call(*arguments: Any, **options: Any) -> Any:
+        if "fun" in options:
+            return export(*arguments, **options | {"fun": _unpatched(options["fun"])})
+        return export(*arguments[:1], *map(_unpatched, arguments[1:2]), *arguments[2:], **options)
+
+    return call
+
+
+def _unpatched(function: Function) -> Function:
+    def call(*arguments: Any, **options: Any) -> Any:
+        before = _is_exporting.set(True)
+        try:
+            return function(*arguments, **options)
+        finally:
+            _is_exporting.reset(before)
 
     return call

@@ -1,6 +1,8 @@
-"""Which calls stock MLX keeps under a patch: those that it computes as fast, and rightly.
+"""Which calls stock MLX keeps under a patch. A route takes the op's own arguments.
 
-A route takes the op's own arguments. The GPU's rules come from an H100, and also stand for Metal.
+Stock MLX keeps a call for its speed only where its values are right. Its rules under grad, jvp,
+vmap and compile have faults for every one of these ops, so it keeps no traced call. The GPU's
+rules come from an H100, and also stand for Metal.
 """
 
 import math
@@ -10,6 +12,7 @@ from typing import Any
 import mlx.core as mx
 
 from mlx_kernels._arguments import on_gpu
+from mlx_kernels._ext import is_traced
 
 Route = Callable[..., bool]
 
@@ -21,77 +24,75 @@ LONG_ROW = 1024
 SMALL_FFT_ON_THE_CPU = 1 << 11
 
 _HAS_GPU = mx.is_available(mx.gpu)
-# Stock MLX takes several kernels for the other reductions.
-_ONE_KERNEL = (
-    "sum",
-    "prod",
-    "min",
-    "max",
-    "all",
-    "any",
-    "argmin",
-    "argmax",
-    "logsumexp",
-    "softmax",
-)
-_FLOATS = (mx.float32, mx.bfloat16, mx.float16)
-_REAL = {*_FLOATS, mx.float64}
+_HALVES = (mx.bfloat16, mx.float16)
+_FLOATS = (mx.float32, *_HALVES)
+_INEXACT = (*_FLOATS, mx.float64, mx.complex64)
 _SHORT_POWERS = {1 << k for k in range(1, 14)}
+# The dtypes in which one kernel of stock MLX is right. It sums half precision without widening it.
+_RIGHT_IN_ONE_KERNEL = {
+    **dict.fromkeys(
+        ("min", "max", "all", "any", "argmin", "argmax"), (*_FLOATS, mx.bool_, mx.int32, mx.uint32)
+    ),
+    "sum": (mx.float32, mx.bool_, mx.int32, mx.uint32),
+    "logsumexp": (mx.float32,),
+    "softmax": (mx.float32,),
+}
 
 
-def kept_below(name: str) -> tuple[float, float]:
-    """The sizes under which stock MLX keeps any call, and one whose last axis is long."""
-    if _HAS_GPU and name in _ONE_KERNEL:
-        # On long rows its sum is at the memory's speed.
-        return SMALL_ON_A_GPU, math.inf if name == "sum" else MEDIUM_ON_A_GPU
-    if _HAS_GPU and name in ("fft", "rfft"):
-        return SMALL_ON_A_GPU, 0
-    return SMALL_FFT_ON_THE_CPU if name in ("fft", "ifft", "rfft", "irfft") else 0, 0
+def _is_plain_gpu_call(a: mx.array, stream: Any) -> bool:
+    return _HAS_GPU and not is_traced(a) and on_gpu(stream)
 
 
 def reduction(name: str) -> Route:
-    def keeps(a: mx.array, /, *_: Any, **__: Any) -> bool:
-        if type(a) is not mx.array:
+    dtypes = _RIGHT_IN_ONE_KERNEL.get(name, ())
+    # On long rows its sum is at the memory's speed.
+    medium = math.inf if name == "sum" else MEDIUM_ON_A_GPU
+
+    def keeps(a: mx.array, /, axis: Any = None, *_: Any, stream: Any = None, **__: Any) -> bool:
+        dtype, size = a.dtype, a.size
+        is_small = 0 < size < SMALL_ON_A_GPU or (0 < size < medium and a.shape[-1] >= LONG_ROW)
+        if is_small and _is_plain_gpu_call(a, stream) and dtype in dtypes:
             return True
-        return (
-            a.dtype not in _REAL
-            if name == "softmax"
-            else a.itemsize == 8 and a.dtype == mx.complex64
-        )
+        # These keep an integer dtype in stock MLX, and not in ours.
+        if name in ("sum", "prod"):
+            return (a.ndim == 0 or axis in ((), [])) and dtype not in _INEXACT
+        return name == "softmax" and dtype not in _INEXACT
 
     return keeps
 
 
 def transform(name: str) -> Route:
-    # On a GPU stock MLX is as fast only where it needs no pass to cast, pad, transpose or scale.
-    dtype = {"fft": mx.complex64, "rfft": mx.float32}.get(name)
+    if name not in ("fft", "ifft", "rfft", "irfft"):
+        return lambda *_, **__: False
 
     def keeps(
-        a: mx.array,
-        n: Any = None,
-        axis: Any = -1,
-        norm: Any = None,
-        stream: Any = None,
-        *_: Any,
-        **__: Any,
+        a: mx.array, n: Any = None, axis: Any = -1, norm: Any = "backward", stream: Any = None
     ) -> bool:
-        if dtype is None or type(a) is not mx.array or a.dtype != dtype or a.ndim == 0:
+        if norm is None or a.ndim == 0 or a.size == 0 or is_traced(a):
             return False
+        if not (_HAS_GPU and on_gpu(stream)):
+            return a.size < SMALL_FFT_ON_THE_CPU
+        # On CUDA its real transforms fail at some offsets, and misread the first and last bins.
+        if name != "fft":
+            return False
+        if a.size < SMALL_ON_A_GPU:
+            return True
+        # It is as fast only where it needs no pass to cast, pad, transpose or scale.
         length = a.shape[-1]
-        plain = axis in (-1, a.ndim - 1) and n in (None, length) and norm in (None, "backward")
-        if not (plain and a.size and _HAS_GPU and on_gpu(stream)):
-            return False
-        if name == "rfft":
-            return length <= 1 << 16 and length.bit_count() == 1
-        return length <= 1 << 14 and (2 * 3 * 5 * 7 * 11 * 13) ** 14 % length == 0
+        plain = axis in (-1, a.ndim - 1) and n in (None, length) and norm == "backward"
+        is_smooth = length <= 1 << 14 and (2 * 3 * 5 * 7 * 11 * 13) ** 14 % length == 0
+        return plain and is_smooth and a.dtype == mx.complex64
 
     return keeps
 
 
-def hadamard(a: mx.array, /, *_: Any, **__: Any) -> bool:
-    if not (_HAS_GPU and type(a) is mx.array and 1 < a.size < SMALL_ON_A_GPU):
-        return False
-    return a.shape[-1] in _SHORT_POWERS and a.dtype in _FLOATS
+def hadamard(a: mx.array, /, *_: Any, stream: Any = None, **__: Any) -> bool:
+    length = a.shape[-1] if a.ndim else 1
+    if length <= 1 and a.dtype not in _INEXACT:
+        # Stock MLX gives these back in their own dtype.
+        return True
+    is_small = 1 < a.size < SMALL_ON_A_GPU and length in _SHORT_POWERS
+    return is_small and a.dtype in _FLOATS and _is_plain_gpu_call(a, stream)
 
 
 def crashes_stock_hadamard(a: object = None, *_: object) -> bool:
@@ -114,14 +115,13 @@ def product(
     stream: Any = None,
     **options: Any,
 ) -> bool:
-    if type(a) is not mx.array or type(b) is not mx.array:
+    if options or block_size not in (32, 64) or mask_lhs is not None or mask_rhs is not None:
+        return False
+    if not _is_plain_gpu_call(a, stream) or is_traced(b):
+        return False
+    # With no mask stock MLX runs its dense product.
+    if mask_out is None:
         return True
-    if not _HAS_GPU or options or block_size not in (32, 64):
-        return False
-    if mask_lhs is not None or mask_rhs is not None:
-        return False
-    # With no mask stock MLX runs its dense product. It gets a float mask's gradient wrong.
-    wide = min(math.prod(a.shape[-2:-1]), b.shape[-1] if b.ndim > 1 else 1) > 8
-    is_bool = isinstance(mask_out, mx.array) and mask_out.dtype == mx.bool_
-    single = a.dtype == b.dtype == mx.float32
-    return (mask_out is None or (wide and single and is_bool)) and on_gpu(stream)
+    wide = a.ndim == b.ndim == 2 and min(a.shape[0], b.shape[1]) > 8
+    is_grid = mask_out.dtype == mx.bool_ and mask_out.ndim == 2 and not is_traced(mask_out)
+    return bool(wide and is_grid and a.dtype == b.dtype == mx.float32)

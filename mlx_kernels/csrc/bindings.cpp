@@ -32,6 +32,8 @@ mx::Stream stream_for(const char* op, nb::handle stream, const mx::array& input)
 NB_MODULE(_ext, module) {
   // Fails if MLX was built with a nanobind whose types ours cannot see.
   module.def("accept_array", [](const mk::mx::array&) {});
+  // Whether grad, jvp, vmap or compile is tracing this array.
+  module.def("is_traced", [](const mk::mx::array& a) { return a.is_tracer(); });
   module.def("thread_count", &mk::thread_count);
   module.def("set_thread_count", &mk::set_thread_count);
   module.def("simd_variants", &mk::isa_names);

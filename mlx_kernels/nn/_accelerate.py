@@ -1,5 +1,7 @@
 """Moves a built model's linear layers onto our products."""
 
+import collections
+import textwrap
 import warnings
 from typing import TypeVar
 
@@ -7,30 +9,36 @@ import mlx.core as mx
 from mlx.nn.layers.base import Module
 from mlx.nn.layers.embedding import Embedding
 from mlx.nn.layers.linear import Linear
-from mlx.nn.layers.quantized import QuantizedEmbedding, QuantizedLinear
 
+from mlx_kernels import _ext, reduce
 from mlx_kernels._arguments import on_gpu, wrong_kind
-from mlx_kernels.matmul import block_masked_mm, masked_gemv
-from mlx_kernels.nn._layer import share
+from mlx_kernels._products import masked_gemv, matmul
+from mlx_kernels.nn._layer import Layer, StandIn, share
 
 Model = TypeVar("Model", bound=Module)
 
 
-class AcceleratedLinear(Linear):
+class AcceleratedLinear(Linear, metaclass=StandIn):
+    stands_for = Linear
     activation_sparsity = 0.0
 
     def __call__(self, x: mx.array) -> mx.array:
         weight = self["weight"]
         dropped = int(self.activation_sparsity * weight.shape[1])
-        if dropped and (x.ndim == 1 or x.shape[-2] == 1):
-            sizes = mx.partition(mx.abs(mx.stop_gradient(x)), dropped - 1, axis=-1)
-            y = masked_gemv(weight, x, threshold=sizes[..., dropped - 1 : dropped])
-        else:
-            y = _product(x, weight)
+        one_token = dropped > 0 and (x.ndim == 1 or x.shape[-2] == 1)
+        if dropped:
+            x = _ext.guard_token_count(x, one_token)
+        y = (
+            masked_gemv(weight, x, threshold=_threshold(x, dropped))
+            if one_token
+            else _product(x, weight)
+        )
         return y + self["bias"] if "bias" in self else y
 
 
-class AcceleratedEmbedding(Embedding):
+class AcceleratedEmbedding(Embedding, metaclass=StandIn):
+    stands_for = Embedding
+
     def as_linear(self, x: mx.array) -> mx.array:
         return _product(x, self["weight"])
 
@@ -38,35 +46,51 @@ class AcceleratedEmbedding(Embedding):
 def accelerate(model: Model, *, activation_sparsity: float = 0.0) -> Model:
     """Changes the model's `nn.Linear` layers and tied output embedding in place, and returns it.
 
-    While decoding, that is for inputs of one token, each linear layer drops the smallest
-    `activation_sparsity` of its inputs. A warning names the layers that were left alone.
+    While decoding, that is for inputs of one token, each linear layer drops at most the smallest
+    `activation_sparsity` of its inputs. A warning counts the layers that were left alone.
     """
     if not isinstance(model, Module):
         raise wrong_kind("accelerate", "model", model, "an nn.Module")
     sparsity = share("accelerate", "activation_sparsity", activation_sparsity)
-    left_alone = []
-    for name, layer in model.named_modules():  # type: ignore[no-untyped-call]
+    left_alone: collections.Counter[str] = collections.Counter()
+    for layer in model.modules():  # type: ignore[no-untyped-call]
+        if isinstance(layer, Layer):
+            continue
         if type(layer) in (Linear, AcceleratedLinear):
             layer.__class__ = AcceleratedLinear
-            if bool(sparsity) != bool(layer.activation_sparsity):
-                # A dropped input saves its column, if that is a run of memory. Evaluating each
-                # layer at once frees its old copy.
-                layer.weight = (
-                    mx.contiguous(layer.weight.T).T if sparsity else mx.contiguous(layer.weight)
-                )
-                mx.eval(layer.weight)
+            if sparsity or layer.activation_sparsity:
+                _lay_out(layer.weight, by_columns=sparsity > 0)
             layer.activation_sparsity = sparsity
         elif type(layer) in (Embedding, AcceleratedEmbedding):
             layer.__class__ = AcceleratedEmbedding
-        elif isinstance(layer, Linear | Embedding | QuantizedLinear | QuantizedEmbedding):
-            left_alone.append(f"{name or 'the model'} ({type(layer).__name__})")
+        elif "weight" in layer and ("scales" in layer or hasattr(layer, "to_quantized")):
+            left_alone[type(layer).__name__] += 1
     if left_alone:
-        names = ", ".join(sorted(left_alone))
-        message = f"[accelerate] Left alone, being quantized or of a class of their own: {names}."
-        warnings.warn(message, stacklevel=2)
+        kinds = ", ".join(f"{count} {name}" for name, count in left_alone.most_common())
+        warnings.warn(
+            "[accelerate] Only plain nn.Linear and nn.Embedding get faster. These stay on stock "
+            f"MLX and work as before: {textwrap.shorten(kinds, 90)}. To speed up quantized layers, "
+            "load the model unquantized.",
+            stacklevel=2,
+        )
     return model
+
+
+def _lay_out(weight: mx.array, by_columns: bool) -> None:
+    """A dropped input saves reading its column only if that is a run of memory."""
+    # In place, so that layers which share the array still do. Evaluating frees the old copy.
+    weight[...] = mx.contiguous(weight.T).T if by_columns else mx.contiguous(weight)
+    mx.eval(weight)
+
+
+def _threshold(x: mx.array, dropped: int) -> mx.array | float:
+    """The largest magnitude that at most `dropped` of a row's values reach, so that ties stay."""
+    if dropped == x.shape[-1]:
+        return mx.inf
+    sizes = mx.partition(mx.abs(mx.stop_gradient(x)), dropped, axis=-1)
+    return reduce.max(sizes, -1, True, where=sizes < sizes[..., dropped : dropped + 1])
 
 
 def _product(x: mx.array, weight: mx.array) -> mx.array:
     # With nothing to skip, a GPU's own dense product is the faster one.
-    return x @ weight.T if on_gpu() else block_masked_mm(x, weight.T)
+    return x @ weight.T if on_gpu() else matmul(x, weight.T)

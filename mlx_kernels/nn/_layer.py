@@ -9,22 +9,42 @@ from mlx.nn.layers.base import Module
 from mlx_kernels._arguments import check_array, integer, real
 
 
+class StandIn(type):
+    """The type of a class that tools should take for the class that it `stands_for`.
+
+    mlx-lm's GPTQ picks its layers with `type(layer) in {nn.Linear, ...}`, which a subclass fails.
+    """
+
+    def __eq__(cls, other: object) -> bool:
+        return other is cls or other is vars(cls).get("stands_for", cls)
+
+    def __ne__(cls, other: object) -> bool:
+        return not cls == other
+
+    def __hash__(cls) -> int:
+        return type.__hash__(vars(cls).get("stands_for", cls))
+
+
 class Layer(Module):
     """A module whose `constants` are saved and loaded, but never trained and never resized."""
 
     constants: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        # Not super(), which for a subclass of nn.Linear would build a weight.
+        Module.__init__(self)  # type: ignore[no-untyped-call]
         self._no_grad = _Frozen(self.constants)
 
     def __setitem__(self, key: str, value: Any) -> None:
-        # A smaller mask would broadcast, and give wrong values with no error.
-        if key in self.constants and key in self and value.shape != self[key].shape:
-            raise ValueError(
-                f"[{type(self).__name__}] {key} has shape {value.shape}, but this layer needs "
-                f"{self[key].shape}. Build it with the sizes and block_size that it was saved with."
-            )
+        # A smaller mask would broadcast, and give wrong values with no error. An empty array
+        # cannot compute, and is how mlx-lm frees a model's weights as it saves them.
+        if key in self.constants and value.size > 0:
+            shape = vars(self).setdefault(f"_{key}_shape", value.shape)
+            if value.shape != shape:
+                raise ValueError(
+                    f"[{type(self).__name__}] {key} has shape {value.shape}, but this layer needs "
+                    f"{shape}. Build it with the sizes and block_size that it was saved with."
+                )
         super().__setitem__(key, value)
 
     def check_input(self, x: mx.array, width: int, rank: int = 1) -> None:

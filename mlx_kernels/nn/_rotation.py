@@ -39,6 +39,11 @@ class HadamardRotation(Layer):
         """Changes `linear` in place, so that `linear(self(x))` is what `linear(x)` was."""
         if not isinstance(linear, Linear):
             raise wrong_kind(_OP, "linear", linear, "an nn.Linear")
+        if "mask" in linear:
+            raise ValueError(
+                f"[{_OP}] A rotation would fill the dropped blocks of a BlockSparseLinear. "
+                "Fold it into the dense layer first, and then prune that."
+            )
         if (inputs := linear.weight.shape[1]) != self.dims:
             raise ValueError(f"[{_OP}] linear takes {inputs} inputs, but this rotates {self.dims}.")
         linear.weight = self(linear.weight)

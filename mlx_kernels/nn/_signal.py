@@ -47,9 +47,10 @@ class LogMel(Layer):
         self.floor = real(op, "floor", floor)
         if not 1e-36 <= self.floor <= 1e36:
             raise ValueError(f"[{op}] floor must be from 1e-36 to 1e36, got {floor}.")
-        if count * (self.n_fft // 2 + 1) > 1 << 26:
+        if count > (most := min(1 << 16, (1 << 26) // (self.n_fft // 2 + 1))):
             raise ValueError(
-                f"[{op}] {count} filters for n_fft = {n_fft} are more than 2^26 weights."
+                f"[{op}] n_mels must be at most {most} for n_fft = {n_fft}, got {count}. "
+                "There can be 2^16 filters, with 2^26 weights in all."
             )
         # Names with an underscore are not parameters, so casting a model leaves these precise.
         self._window = mx.array(np.hanning(self.n_fft + 1)[:-1], mx.float32)
@@ -92,7 +93,8 @@ def mel_filters(frequencies: Array, count: int, low: float, high: float) -> Arra
 class FFTConv1d(Layer):
     """Convolves each channel of `(..., length, channels)` with its own filter, causally.
 
-    `weight[k]` multiplies the input `k` steps back. The time does not grow with `kernel_size`.
+    `weight[k]` multiplies the input `k` steps back. Up to 64 taps are applied directly, so an
+    output depends on no later input at all. Longer filters go through the Fourier transform.
     """
 
     def __init__(self, channels: int, kernel_size: int, bias: bool = False) -> None:

@@ -7,19 +7,22 @@ from mlx.nn.layers.linear import Linear
 
 from mlx_kernels import reduce
 from mlx_kernels._arguments import wrong_kind
-from mlx_kernels.matmul import MM_BLOCKS, block_masked_mm, checked_block, masked_gemv
-from mlx_kernels.nn._layer import Layer, share, size
+from mlx_kernels._products import MM_BLOCKS, block_masked_mm, checked_block, masked_gemv
+from mlx_kernels.nn._layer import Layer, StandIn, share, size
 
 _OP = "BlockSparseLinear"
 
 
-class BlockSparseLinear(Layer):
+class BlockSparseLinear(Layer, Linear, metaclass=StandIn):
     """`x @ (mask * weight).T + bias`, with one entry of `mask` for each square block.
 
     A new layer keeps a random `density` of its blocks. The mask is saved, but not trained.
+    It is an `nn.Linear` whose `weight` is zero in the dropped blocks, so tools that fuse or
+    quantize linear layers work on it.
     """
 
     constants = ("mask",)
+    stands_for = Linear
 
     def __init__(
         self,
@@ -34,24 +37,37 @@ class BlockSparseLinear(Layer):
         shape = size(_OP, "output_dims", output_dims), size(_OP, "input_dims", input_dims)
         self.block_size = checked_block(_OP, block_size, MM_BLOCKS)
         density = share(_OP, "density", density)
-        # As in nn.Linear, but for the inputs that an output keeps.
-        bound = 1 / math.sqrt(max(shape[1] * density, 1))
-        self.weight = mx.random.uniform(-bound, bound, shape)
-        if bias:
-            self.bias = mx.random.uniform(-bound, bound, shape[:1])
         grid = [-(-side // self.block_size) for side in shape]
         self.mask = _largest(mx.random.uniform(shape=grid), density)
+        # As in nn.Linear, but for the inputs that an output keeps.
+        bound = 1 / math.sqrt(shape[1] * max(density, 1 / grid[1]))
+        self["weight"] = self._pruned(mx.random.uniform(-bound, bound, shape))
+        if bias:
+            self.bias = mx.random.uniform(-bound, bound, shape[:1])
+
+    @property
+    def weight(self) -> mx.array:  # type: ignore[override]
+        """A copy with zeros in the dropped blocks, whatever was loaded or trained into them."""
+        weight: mx.array = self["weight"]
+        return self._pruned(weight) if weight.size and self["mask"].size else weight
+
+    def _pruned(self, weight: mx.array) -> mx.array:
+        rows, columns = (mx.arange(side) // self.block_size for side in weight.shape)
+        scales = self["mask"][rows][:, columns]
+        return mx.where(scales, weight * scales.astype(weight.dtype), 0)
 
     @classmethod
     def from_linear(
         cls, linear: Linear, density: float, block_size: int = 64
     ) -> "BlockSparseLinear":
-        """Keeps the `density` of blocks with the largest mean square. The weight is shared."""
+        """Keeps the `density` of blocks with the largest mean square."""
         if not isinstance(linear, Linear):
             raise wrong_kind(_OP, "linear", linear, "an nn.Linear")
-        outputs, inputs = linear.weight.shape
+        weight = linear.weight
+        outputs, inputs = weight.shape
         layer = cls(inputs, outputs, "bias" in linear, density=density, block_size=block_size)
-        layer.update(linear.parameters())  # type: ignore[no-untyped-call]
+        if "bias" in linear:
+            layer.bias = linear.bias
 
         def block_sums(values: mx.array) -> mx.array:
             padded = mx.pad(values, [(0, -side % block_size) for side in values.shape])
@@ -59,8 +75,9 @@ class BlockSparseLinear(Layer):
                 padded.reshape(-1, block_size, layer.mask.shape[1], block_size), (1, 3)
             )
 
-        squares = mx.square(linear.weight.astype(mx.float32))
+        squares = mx.square(weight.astype(mx.float32))
         layer.mask = _largest(block_sums(squares) / block_sums(mx.ones_like(squares)), density)
+        layer["weight"] = layer._pruned(weight)
         return layer
 
     def __call__(self, x: mx.array) -> mx.array:
@@ -74,10 +91,14 @@ class BlockSparseLinear(Layer):
         return y + self["bias"] if "bias" in self else y
 
     def _extra_repr(self) -> str:
-        outputs, inputs = self.weight.shape
+        outputs, inputs = self["weight"].shape
         return f"{inputs}, {outputs}, bias={'bias' in self}, block_size={self.block_size}"
 
 
 def _largest(scores: mx.array, density: float) -> mx.array:
-    ranks = mx.argsort(mx.argsort(-scores, axis=None))
-    return (ranks < round(density * scores.size)).reshape(scores.shape)
+    """Above a density of 0, each row keeps its best block, so that every output has an input."""
+    rows, columns = scores.shape
+    is_best = mx.arange(columns) == mx.argmax(scores, axis=1, keepdims=True)
+    ranks = mx.argsort(mx.argsort(-mx.where(is_best, mx.inf, mx.minimum(scores, 3e38)), axis=None))
+    count = max(round(density * scores.size), rows if density > 0 else 0)
+    return (ranks < count).reshape(scores.shape)

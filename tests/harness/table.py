@@ -7,6 +7,7 @@ from tests.ops import fft, hadamard, masked, reduce, signal
 ENTRIES = [
     hadamard.ENTRY,
     masked.MM_ENTRY,
+    masked.MATMUL_ENTRY,
     masked.GEMV_ENTRY,
     *reduce.ENTRIES,
     *fft.ENTRIES,

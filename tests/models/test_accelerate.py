@@ -9,24 +9,13 @@ from mlx.utils import tree_flatten
 import mlx_kernels as mk
 from mlx_kernels.reference import to_numpy
 from tests.harness.call import assert_close
+from tests.models.tiny import TOKENS, tiny_llama
 from tests.ops.test_hadamard import normal
-
-TOKENS = mx.array([[3, 1, 4, 1, 5, 9, 2, 6, 5, 3]])
 
 
 @pytest.fixture
 def model():
-    llama = pytest.importorskip("mlx_lm.models.llama")
-    mx.random.seed(0)
-    sizes = {
-        "hidden_size": 64,
-        "intermediate_size": 128,
-        "num_attention_heads": 2,
-        "vocab_size": 50,
-    }
-    return llama.Model(
-        llama.ModelArgs("llama", num_hidden_layers=2, rms_norm_eps=1e-5, mlp_bias=True, **sizes)
-    )
+    return tiny_llama()
 
 
 @pytest.mark.parametrize("sparsity", [0, 0.5])
@@ -62,10 +51,10 @@ def test_decoding_drops_each_rows_smallest_inputs(backend):
     assert_close(mk.nn.accelerate(layer)(x), values @ weight.T + bias)
 
 
-def test_quantized_layers_are_named_and_still_work(model):
+def test_quantized_layers_are_counted_and_still_work(model):
     nn.quantize(model, class_predicate=lambda name, _: name.endswith("1.mlp.up_proj"))
     expected = to_numpy(model(TOKENS))
-    with pytest.warns(UserWarning, match=r": model.layers.1.mlp.up_proj \(QuantizedLinear\).$"):
+    with pytest.warns(UserWarning, match=r": 1 QuantizedLinear\. "):
         mk.nn.accelerate(model)
     assert_close(model(TOKENS), expected, slack=4)
 
@@ -74,3 +63,59 @@ def test_quantized_layers_are_named_and_still_work(model):
 def test_sparsity_outside_0_to_1_is_refused(sparsity):
     with pytest.raises(ValueError, match="activation_sparsity must be from 0 to 1"):
         mk.nn.accelerate(nn.Linear(2, 2), activation_sparsity=sparsity)
+
+
+def test_warning_is_one_short_line_that_counts_experts_too(model):
+    experts = pytest.importorskip("mlx_lm.models.switch_layers").SwitchGLU(32, 32, 4)
+    nn.quantize(model)
+    with pytest.warns(UserWarning) as caught:
+        mk.nn.accelerate(nn.Sequential(*[model] * 20, experts))
+    (message,) = (str(warning.message) for warning in caught)
+    assert "280 QuantizedLinear, 20 QuantizedEmbedding, 3 SwitchLinear" in message
+    assert len(message) < 260 and "\n" not in message
+
+
+@pytest.mark.parametrize("sparsity", [0.01, 0.5, 0.99])
+def test_ties_are_kept_so_that_no_more_than_the_share_is_dropped(backend, sparsity):
+    layer = nn.Linear(200, 200, bias=False)
+    layer.weight = mx.eye(200)
+    mk.nn.accelerate(layer, activation_sparsity=sparsity)
+    assert layer(mx.ones(200)).all()
+    pairs = mx.arange(2, 202) // 2 * 1.0
+    assert (layer(pairs[1:][mx.arange(200) % 199]) == 0).sum().item() <= sparsity * 200
+
+
+def test_transforms_give_the_plain_calls_values_or_an_error():
+    layer, x = mk.nn.accelerate(nn.Linear(40, 24), activation_sparsity=0.5), normal(3, 5, 40)
+    for given in (x, x[:, :1]):
+        for transformed in (mx.vmap(layer), mx.compile(layer)):
+            assert_close(transformed(given), to_numpy(layer(given)))
+    with pytest.raises(ValueError, match="Do not vmap over the tokens"):
+        mx.vmap(layer)(x[0])
+    shapeless = mx.compile(lambda x: layer(x), shapeless=True)
+    for given in (x, x[:2, :3]):
+        assert_close(shapeless(given), to_numpy(layer(given)))
+    with pytest.raises(ValueError, match="traced for several"):
+        shapeless(x[:, :1])
+
+
+def is_column_major(weight):
+    return np.asarray(weight).flags.f_contiguous
+
+
+def test_second_call_restores_the_layout_of_loaded_weights():
+    layer = mk.nn.accelerate(nn.Linear(40, 24), activation_sparsity=0.5)
+    layer.load_weights(tree_flatten(nn.Linear(40, 24).parameters()))
+    values = to_numpy(layer.weight)
+    assert not is_column_major(layer.weight)
+    assert is_column_major(mk.nn.accelerate(layer, activation_sparsity=0.5).weight)
+    assert not is_column_major(mk.nn.accelerate(layer).weight)
+    np.testing.assert_array_equal(to_numpy(layer.weight), values)
+
+
+def test_shared_weight_stays_one_array():
+    layers = [nn.Linear(40, 24), nn.Linear(40, 24), nn.Embedding(24, 40)]
+    layers[1].weight = layers[2].weight = layers[0].weight
+    mk.nn.accelerate(nn.Sequential(*layers), activation_sparsity=0.5)
+    assert layers[0].weight is layers[1].weight is layers[2].weight
+    assert is_column_major(layers[0].weight)

@@ -48,6 +48,36 @@ def test_from_linear_keeps_the_largest_blocks(backend):
     )
 
 
+@pytest.mark.parametrize(("inputs", "outputs", "density"), [(64, 64, 0.5), (512, 1024, 0.1)])
+def test_every_output_keeps_a_block(inputs, outputs, density):
+    linear = nn.Linear(inputs, outputs)
+    linear.weight = linear.weight * mx.arange(outputs)[:, None]
+    new = mk.nn.BlockSparseLinear(inputs, outputs, density=density)
+    for layer in (new, mk.nn.BlockSparseLinear.from_linear(linear, density)):
+        assert layer.mask.sum(1).tolist() == [1] * (outputs // 64)
+        assert not (layer.parameters()["weight"] * (1 - mx.array(expanded(layer)))).any()
+    assert not mk.nn.BlockSparseLinear(inputs, outputs, density=0).mask.any()
+
+
+def test_weights_of_the_first_format_compute_the_same():
+    """That format has any values in the dropped blocks, and may have rows with no block."""
+    weight, bias, mask = normal(40, 24), normal(40), mx.array([[1, 0], [0, 0], [1, 1]]) > 0
+    layer, x = mk.nn.BlockSparseLinear(24, 40, density=0.3, block_size=16), normal(5, 24)
+    layer.load_weights([("weight", weight), ("bias", bias), ("mask", mask)])
+    pruned = to_numpy(weight) * expanded(layer)
+    assert layer.mask is mask
+    assert_close(layer(x), to_numpy(x) @ pruned.T + to_numpy(bias))
+    assert_close(layer.weight, pruned)
+
+
+@pytest.mark.parametrize("samples", [1, 2, 150, 200])
+def test_log_mel_of_a_short_clip_reflects_again(backend, samples):
+    layer, x = mk.nn.LogMel(), normal(samples)
+    options = {"n_fft": 400, "hop_length": 160, "window": to_numpy(layer._window)}
+    powers = signal.spectrogram(to_numpy(x), filterbank=to_numpy(layer._filters), **options)
+    np.testing.assert_allclose(10 ** to_numpy(layer(x)), powers, 1e-4, 1e-6 * powers.max())
+
+
 def test_rotation_inverts_and_folds_into_a_linear(backend):
     rotation, linear, x = mk.nn.HadamardRotation(48, seed=3), nn.Linear(48, 7), normal(5, 48)
     expected = to_numpy(linear(x))
@@ -158,6 +188,8 @@ def test_checkpoint_that_does_not_fit_is_refused(saved, loading, name, strict):
         (lambda: mk.nn.HadamardRotation(22), "block_size=2 would work"),
         (lambda: mk.nn.HadamardRotation(8).fold_into(nn.Linear(4, 4)), "takes 4 inputs"),
         (lambda: mk.nn.LogMel(f_max=9000), "f_min and f_max"),
+        (lambda: mk.nn.HadamardRotation(8).fold_into(mk.nn.BlockSparseLinear(8, 8)), "would fill"),
+        (lambda: mk.nn.LogMel(n_fft=2, n_mels=2**24), "n_mels must be at most 65536"),
         (lambda: mk.nn.LogMel(floor=0), "floor must be"),
         (lambda: mk.nn.FFTConv1d(4, 0), "kernel_size must be from 1"),
         (lambda: mk.nn.FFTConv1d(4, 2)(mx.ones((9, 1))), r"\(..., length, 4\)"),

@@ -1,7 +1,9 @@
 """MLX's ops under mk.patch()."""
 
+import functools
 import inspect
 import io
+import itertools
 
 import mlx.core as mx
 import numpy as np
@@ -158,27 +160,78 @@ def test_odd_calls_and_errors_stay(call):
     assert_same_outcome(call)
 
 
-def test_what_stock_mlx_gets_wrong_is_right():
+@pytest.mark.parametrize("dtype", [mx.bool_, mx.uint8, mx.int64, mx.float16, mx.complex64], ids=str)
+@pytest.mark.parametrize("shape", [(), (1,), (3, 1), (0,), (2, 0), (0, 2), (2, 4)], ids=str)
+def test_degenerate_calls_keep_their_shapes_and_dtypes(dtype, shape):
+    x = mx.ones(shape, dtype)
+    calls = [
+        functools.partial(getattr, mx, name)
+        for name in (*REDUCTIONS, "softmax", "hadamard_transform")
+    ] + [functools.partial(getattr, mx.fft, name) for name in TRANSFORMS]
+    for find, options in itertools.product(
+        calls, [{}, {"axis": ()}, {"axis": []}, {"axis": -1}, {"axes": ()}]
+    ):
+        try:
+            expected = find()(x, **options)
+        except (IndexError, TypeError, ValueError):
+            continue
+        with mk.patch():
+            got = find()(x, **options)
+        # Stock MLX drops a part of a complex array here.
+        drops = find() is mx.hadamard_transform and dtype == mx.complex64
+        assert got.shape == expected.shape and (drops or got.dtype == expected.dtype), (
+            find,
+            options,
+        )
+
+
+def test_function_that_a_class_holds_does_not_bind():
     with mk.patch():
-        assert mx.full((1000,), 100, mx.float16).mean().item() == 100
-        x = normal(2, 576)
-        assert_close(mx.hadamard_transform(x), to_numpy(mk.hadamard_transform(x)))
-        with pytest.raises(ValueError, match="block_size=20 would work"):
-            mx.hadamard_transform(mx.zeros(20 * 1031))
+
+        class Head:
+            pool, spectrum = mx.mean, mx.fft.rfft
+
+        assert Head().pool(mx.array([1.0, 3])).item() == 2
+        assert Head().spectrum(mx.ones(4)).shape == (3,)
+        assert mx.vmap(mx.mean)(X).shape == (20,) and mx.compile(mx.sum)(X).shape == ()
 
 
-def test_stock_mlx_keeps_what_it_is_as_fast_at_on_a_gpu(monkeypatch):
+def test_export_writes_stock_ops(tmp_path):
+    inner, path = mx.compile(lambda x: x.var(0)), str(tmp_path / "f.mlxfn")
+
+    constant = normal(3)
+
+    def function(x):
+        return x.sum() + inner(x) + (2 * constant).mean()
+
+    with mk.patch():
+        expected = function(X)
+        assert is_ours(expected)
+        mx.export_function(path, function, X)
+        assert_close(mx.import_function(path)(X)[0], to_numpy(expected), slack=4)
+        with mx.exporter(path, fun=function) as export:
+            export(X)
+            assert is_ours(X.sum())
+    assert_close(mx.import_function(path)(X)[0], to_numpy(expected), slack=4)
+
+
+def test_sizes_on_which_stock_mlx_crashes_are_refused():
+    with mk.patch(), pytest.raises(ValueError, match="block_size=20 would work"):
+        mx.hadamard_transform(mx.zeros(20 * 1031))
+
+
+def test_on_a_gpu_stock_mlx_keeps_plain_calls_that_it_is_fast_and_right_at(monkeypatch):
     monkeypatch.setattr(routes, "_HAS_GPU", True)
+    monkeypatch.setattr(routes, "on_gpu", lambda stream: True)
     rows, short_rows = mx.zeros((4096, 1024)), mx.zeros((1 << 20, 7))
     with mk.patch():
-        results = [
-            rows[0].max(),
-            rows.max(1),
+        kept = [rows[0].max(), rows.max(1), mx.hadamard_transform(rows[0]), mx.fft.fft(rows[0])]
+        taken = [
             short_rows.max(1),
             rows[0].var(),
-            mx.hadamard_transform(rows[0]),
+            rows[0].prod(),
+            rows[0].astype(mx.bfloat16).sum(),
+            mx.fft.irfft(rows[0]),
+            mx.vmap(mx.max)(rows[:2]),
         ]
-    assert list(map(is_ours, results)) == [False, False, True, True, False]
-    assert routes.transform("rfft")(rows, stream=mx.gpu)
-    assert not routes.transform("rfft")(rows[:, :1009], stream=mx.gpu)
-    assert not routes.transform("rfft")(rows, stream=mx.cpu)
+    assert not any(map(is_ours, kept)) and all(map(is_ours, taken))

@@ -202,6 +202,35 @@ MM_ENTRY = Entry(
     ],
 )
 
+
+def dense(name, a, b, **options):
+    return Case(name, {"a": Operand(a), "b": Operand(b)}, **options)
+
+
+def random_dense(rng):
+    case = random_mm(rng)
+    return dense("random", case.operands["a"].shape, case.operands["b"].shape)
+
+
+refuse_dense = refusals(mk.matmul)
+
+MATMUL_ENTRY = Entry(
+    name="matmul",
+    op=mk.matmul,
+    reference=np.matmul,
+    positional=("a", "b"),
+    dtypes=FLOATS,
+    typical=[dense("batched", (2, 24, 40), (40, 16), resized=[{"a": (1, 3, 40)}])],
+    regimes=[dense("vectors", (70,), (70,), dtypes=F32), dense("one-row", (70,), (2, 70, 9))],
+    random_case=random_dense,
+    seeds=range(2),
+    thorough=False,
+    refusals=[
+        refuse_dense(TypeError, "b must be an mx.array", A, [[1.0]]),
+        refuse_dense(ValueError, r"\(130,70\).*must be 70", A, B.T),
+    ],
+)
+
 GEMV_ENTRY = Entry(
     name="masked_gemv",
     op=mk.masked_gemv,

@@ -42,7 +42,7 @@ class BlockMaskedMM : public Op {
   const char* name() const override { return "MkBlockMaskedMM"; }
 
   std::vector<mx::Shape> output_shapes(const std::vector<mx::array>& inputs) override {
-    return {checked_shape(op_name(), settings_, inputs)};
+    return {checked_shape(settings_.op, settings_, inputs)};
   }
 
   std::vector<mx::array> jvp(const std::vector<mx::array>& primals,
@@ -74,7 +74,6 @@ class BlockMaskedMM : public Op {
   }
 
  protected:
-  virtual const char* op_name() const { return "block_masked_mm"; }
   virtual mx::array product(Arguments arguments) {
     return block_masked_mm(std::move(arguments), stream());
   }
@@ -229,7 +228,6 @@ class MaskedGemv : public BlockMaskedMM {
   }
 
  protected:
-  const char* op_name() const override { return "masked_gemv"; }
   mx::array product(Arguments arguments) override {
     return masked_gemv(std::move(arguments), stream());
   }

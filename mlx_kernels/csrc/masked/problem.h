@@ -26,6 +26,7 @@ struct Settings {
   bool vectors = false;
   // Whether half precision gives float32, for a result that will be summed further.
   bool unrounded = false;
+  const char* op = "block_masked_mm";  // opens error messages
 
   bool has(Role role) const { return inputs[role] >= 0; }
   bool is_vector(int role) const { return vectors && role != role_a && role != role_lhs_mask; }
