@@ -61,6 +61,19 @@ MK_INLINE void put_parts(threadgroup float* to, Complex<float> value) {
   if (IsComplex) to[C::plane] = value.im;
 }
 
+template <typename C, bool IsComplex>
+MK_INLINE Complex<float> get_parts(const threadgroup float* from) {
+  return Complex<float>{from[0], IsComplex ? from[C::plane] : 0.0f};
+}
+
+template <typename C>
+MK_INLINE void add_term(thread Complex<float>& sum, Complex<float> x, Complex<float> tap) {
+  sum.re = fma(x.re, tap.re, sum.re);
+  if (C::Signal::complex) sum.im = fma(x.im, tap.re, sum.im);
+  if (C::Filter::complex) sum.im = fma(x.re, tap.im, sum.im);
+  if (C::Signal::complex && C::Filter::complex) sum.re = fma(-x.im, tap.im, sum.re);
+}
+
 template <typename C>
 MK_INLINE void direct(const device typename C::Signal::Element* signal,
                       const device typename C::Filter::Element* filter, device float* out,
@@ -96,37 +109,41 @@ MK_INLINE void direct(const device typename C::Signal::Element* signal,
   MK_UNROLL
   for (int i = 0; i < loads; i++) {
     int time = seat.lane + i * lanes;
+    if (uint(first_sample + time) >= uint(header.signal.count))
+      loaded[i] = Complex<float>{0.0f, 0.0f};
     if (time < reach) put_parts<C, Signal::complex>(memory + seat.slot(time), loaded[i]);
   }
   barrier();
 
+  int start = seat.lane * C::run;
   Complex<float> sums[C::run] = {}, weights[C::taps];
   MK_UNROLL
   for (int j = 0; j < C::run + C::taps - 1; j++) {
-    if (j < C::taps) {
-      const threadgroup float* tap = taps + (C::taps - 1 - j) * C::rows;
-      weights[j] = Complex<float>{tap[0], Filter::complex ? tap[C::plane] : 0.0f};
-    }
-    int time = seat.lane * C::run + j;
-    Complex<float> x = {memory[seat.slot(time)],
-                        Signal::complex ? memory[seat.slot(time) + C::plane] : 0.0f};
-    // Samples outside the signal are no terms. As zeros they would still pass on a NaN tap.
-    if (uint(first_sample + time) >= uint(header.signal.count)) continue;
+    if (j < C::taps) weights[j] = get_parts<C, Filter::complex>(taps + (C::taps - 1 - j) * C::rows);
+    Complex<float> x = get_parts<C, Signal::complex>(memory + seat.slot(start + j));
     MK_UNROLL
     for (int r = 0; r < C::run; r++) {
-      if (j < r || j - r >= C::taps) continue;
-      Complex<float> w = weights[j - r];
-      sums[r].re = fma(x.re, w.re, sums[r].re);
-      if (Signal::complex) sums[r].im = fma(x.im, w.re, sums[r].im);
-      if (Filter::complex) sums[r].im = fma(x.re, w.im, sums[r].im);
-      if (Signal::complex && Filter::complex) sums[r].re = fma(-x.im, w.im, sums[r].re);
+      if (j >= r && j - r < C::taps) add_term<C>(sums[r], x, weights[j - r]);
+    }
+  }
+  // The zeros outside the signal are no terms, but have made NaN of any tap that is not finite.
+  int first = first_sample + start;
+  if (first < 0 || first + C::run + C::taps - 1 > header.signal.count) {
+    MK_UNROLL
+    for (int r = 0; r < C::run; r++) {
+      if (sums[r].re == sums[r].re && sums[r].im == sums[r].im) continue;
+      sums[r] = Complex<float>{0.0f, 0.0f};
+      int end = min(int(C::taps), header.signal.count - first - r);
+      MK_NO_UNROLL
+      for (int j = max(0, -first - r); j < end; j++)
+        add_term<C>(sums[r], get_parts<C, Signal::complex>(memory + seat.slot(start + r + j)),
+                    get_parts<C, Filter::complex>(taps + (C::taps - 1 - j) * C::rows));
     }
   }
 
   barrier();
   MK_UNROLL
-  for (int r = 0; r < C::run; r++)
-    put_parts<C, is_complex>(memory + seat.slot(seat.lane * C::run + r), sums[r]);
+  for (int r = 0; r < C::run; r++) put_parts<C, is_complex>(memory + seat.slot(start + r), sums[r]);
   barrier();
   const auto writer = DirectSeat<C, C::out_across>::of(params, group / spans, position.index);
   MK_UNROLL

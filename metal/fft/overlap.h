@@ -28,7 +28,7 @@ MK_INLINE float peak_of(const device float* values, constant Window& run, thread
   return peak;
 }
 
-// A long window is searched once, and not by each threadgroup of overlap_add.
+// For a large job the window is searched once, and not by each threadgroup of overlap_add.
 template <typename C>
 MK_INLINE void window_peak(const device float* window, device float* out, constant Window& run,
                            threadgroup float* memory, Position position) {
@@ -93,12 +93,13 @@ struct OverlapSum {
 
 template <typename C>
 MK_INLINE void overlap_add(const device float* frames, const device float* window,
-                           const device float* peaks, device typename C::Out* out,
+                           const device float* known_peak, device typename C::Out* out,
                            constant OverlapParams& params, threadgroup float* memory,
                            Position position) {
   float peak = 1.0f, unit = 1.0f;
   if constexpr (C::normalizes && C::windowed) {
-    peak = peak_of<C>(peaks, params.peaks, memory, position.index);
+    peak = C::knows_peak ? *known_peak
+                         : peak_of<C>(window, params.shape.window, memory, position.index);
     unit = BinaryScale<float, ScalarMath>::unit(peak);
   }
   float least = least_envelope * (peak * unit) * (peak * unit);

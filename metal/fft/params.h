@@ -88,7 +88,6 @@ struct Piece {
 struct OverlapParams {
   Overlap shape;
   Piece piece;
-  Window peaks;  // values whose largest magnitude is the window's
   uint32_t first_group, unused;
 };
 

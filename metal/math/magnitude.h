@@ -42,7 +42,11 @@ struct Magnitude {
 // |z| to a power, which is 1 or 2 if Whole is.
 template <int Whole, typename Math, typename V>
 MK_INLINE V magnitude_to(Complex<V> z, float power) {
-  if (Whole == 2) return z.re * z.re + z.im * z.im;
+  using Scale = BinaryScale<V, Math>;
+  V square = z.re * z.re + z.im * z.im;
+  if (Whole == 2) return square;
+  if (Math::in_every_lane((square >= Scale::power(-100)) & (square <= Scale::power(100))))
+    return Whole == 1 ? Math::sqrt(square) : Math::exp(Math::log(square) * 0.5f * power);
   const Magnitude<V, Math> magnitude = Magnitude<V, Math>::of(z);
   return Whole == 1 ? magnitude.value() : magnitude.power(power);
 }

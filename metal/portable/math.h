@@ -58,6 +58,7 @@ struct ScalarMath {
   static MK_INLINE float log(float x) { return precise::log(x); }
   static MK_INLINE float sqrt(float x) { return precise::sqrt(x); }
   static MK_INLINE float reciprocal(float x) { return 1.0f / x; }
+  static MK_INLINE float over_count(float x, float count) { return x / count; }
 #else
   static MK_INLINE float larger(float a, float b) {
     asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
@@ -80,6 +81,7 @@ struct ScalarMath {
     asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x));
     return y;
   }
+  static MK_INLINE float over_count(float x, float count) { return x * reciprocal(count); }
 #endif
 };
 

@@ -30,6 +30,16 @@ MK_INLINE uint ballot(bool vote) {
   return uint(static_cast<simd_vote::vote_t>(simd_ballot(vote)));
 }
 
+// A barrier that also tells whether any thread's vote is true. It may overwrite memory[0].
+MK_INLINE bool any_in_threadgroup(bool vote, threadgroup float* memory, Position position) {
+  barrier();
+  if (position.index == 0) memory[0] = 0.0f;
+  barrier();
+  if (vote) memory[0] = 1.0f;
+  barrier();
+  return memory[0] != 0.0f;
+}
+
 #else
 
 MK_INLINE void barrier() {
@@ -43,6 +53,10 @@ MK_INLINE T shuffle_xor(T value, int mask) {
 
 MK_INLINE uint ballot(bool vote) {
   return __ballot_sync(~0u, vote);
+}
+
+MK_INLINE bool any_in_threadgroup(bool vote, float*, Position) {
+  return __syncthreads_or(vote);
 }
 
 MK_INLINE uint popcount(uint bits) {

@@ -91,6 +91,10 @@ struct Reducer {
     }
   }
 
+  static MK_INLINE auto in_range(S s) {
+    return Moments::template in_range < Op == op_std || Mode == std_gradient > (s);
+  }
+
   // Adds the values whose `kept` is true, or all of them. Their indices must rise.
   template <int N, bool Masked, typename Mask>
   MK_INLINE void add(MK_THREAD S& s, const MK_THREAD V* values, const MK_THREAD Mask* kept,
@@ -103,7 +107,9 @@ struct Reducer {
       MK_UNROLL
       for (int i = 0; i < N; i++) {
         S t = {values[i], beside[i], s.c, s.d, indices[i]};
-        s = Masked ? either(kept[i] & precedes(t, s), t, s) : merge(s, t);
+        auto wins = precedes(t, s);
+        if (Masked) wins = wins & kept[i];
+        s = either(wins, t, s);
       }
     } else {
       add_combined<N, Masked>(s, values, kept, indices, beside);
@@ -191,7 +197,8 @@ struct Reducer {
   // Whether complex value t, with parts a and b, is more extreme than s. The real part decides
   // first, NaN in either part wins, and of equals the earlier does.
   static MK_INLINE auto precedes(S t, S s) {
-    auto earlier = t.index < s.index, has_number = (s.a == s.a) & (s.b == s.b);
+    auto earlier = t.index < s.index;
+    auto has_number = (s.a == s.a) & (s.b == s.b);
     auto by_b = (takes_max ? t.b > s.b : t.b < s.b) | ((t.b == s.b) & earlier);
     auto by_parts = (takes_max ? t.a > s.a : t.a < s.a) | ((t.a == s.a) & by_b);
     return (t.a != t.a) | (t.b != t.b) ? has_number | earlier : has_number & by_parts;

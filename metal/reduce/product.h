@@ -38,7 +38,8 @@ struct Product {
       }
       x = mantissa(x, exponent);
       // Four mantissas stay in range, even those of subnormal values.
-      group = i % 4 == 0 ? x : times(group, x);
+      if (i % 4 != 0) x = times(group, x);
+      group = x;
       if (i % 4 == 3 || i == N - 1) total = mantissa(times(total, group), exponent);
     }
     s = advanced(s, total, exponent);
@@ -68,7 +69,8 @@ struct Product {
 
  private:
   static MK_INLINE Complex<V> times(Complex<V> x, Complex<V> y) {
-    return Kind == complex_factors ? x * y : Complex<V>{x.re * y.re, x.im};
+    if (Kind == complex_factors) return x * y;
+    return Complex<V>{x.re * y.re, x.im};
   }
 
   // Moves the exponent of x to `exponent`.

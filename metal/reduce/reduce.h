@@ -7,8 +7,9 @@
 namespace mk {
 namespace reduce {
 
-template <typename C>
-MK_INLINE void reduce_tile(thread Reader<C>& reader, const device uint8_t* saved,
+// Returns false, having written nothing, if it finds that the values are not moderate.
+template <typename C, int Kind>
+MK_INLINE bool reduce_tile(thread Reader<C>& reader, const device uint8_t* saved,
                            const thread Outputs& outs, threadgroup float* memory,
                            Position position) {
   using Index = typename C::Index;
@@ -21,7 +22,7 @@ MK_INLINE void reduce_tile(thread Reader<C>& reader, const device uint8_t* saved
   Index end = min(reader.steps(), (split + 1) * Index(header.share));
   int64_t plane = header.outputs * header.splits * state_bytes;
 
-  States<C> states;
+  States<C, Kind> states;
   states.clear();
   if constexpr (C::restores) {
     MK_UNROLL
@@ -41,6 +42,13 @@ MK_INLINE void reduce_tile(thread Reader<C>& reader, const device uint8_t* saved
     if (C::peels && split == 0) reader.add_edges(states);
   }
   states.merge_lanes(memory, position.index);
+  if constexpr (Kind == moderate_values) {
+    // All threads that merge with each other must agree.
+    constexpr bool in_one_simdgroup = C::across ? C::lanes == 1 : C::lanes <= simd_lanes;
+    bool fails = reader.lane == 0 && !states.in_range();
+    if (in_one_simdgroup ? ballot(fails) != 0 : any_in_threadgroup(fails, memory, position))
+      return false;
+  }
 
   if constexpr (C::softmax != no_softmax && !C::saves) {
     auto out = reinterpret_cast<device typename C::RealOut*>(outs.of[op_logsumexp]);
@@ -66,6 +74,7 @@ MK_INLINE void reduce_tile(thread Reader<C>& reader, const device uint8_t* saved
       }
     }
   }
+  return true;
 }
 
 // There is an output for each operator. Those that are not wanted repeat one that is.
@@ -91,7 +100,11 @@ MK_INLINE void reduce(const device typename C::In* in, const device typename C::
   reader.params = &params;
   reader.stash =
       reinterpret_cast<threadgroup In*>(memory + C::merge_bytes / 4) + position.index * C::chunk;
-  reduce_tile(reader, static_cast<const device uint8_t*>(saved), outs, memory, position);
+  auto states = static_cast<const device uint8_t*>(saved);
+  if constexpr (C::spreads && !C::restores) {
+    if (reduce_tile<C, moderate_values>(reader, states, outs, memory, position)) return;
+  }
+  reduce_tile<C, C::complex ? complex_values : real_values>(reader, states, outs, memory, position);
 }
 
 }  // namespace reduce

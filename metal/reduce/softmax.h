@@ -9,8 +9,8 @@ namespace mk {
 namespace reduce {
 
 // The values are still in registers if one block held them all, or else in the stash or the cache.
-template <typename C>
-MK_INLINE void write_softmax(thread Reader<C>& reader, const thread States<C>& states,
+template <typename C, int Kind>
+MK_INLINE void write_softmax(thread Reader<C>& reader, const thread States<C, Kind>& states,
                              device typename C::RealOut* out,
                              threadgroup typename C::RealOut* staged, typename C::Index first,
                              typename C::Index end) {

@@ -5,8 +5,8 @@
 // hiding the spread, and times a power of two, which keeps their squares in range. That scale's
 // bits are the index. In those terms a is the mean, and d the sum of the squares about it.
 //
-// Without Rescales the scale is always 1. That saves the CPU a third of its time, so it starts
-// that way, and takes a tile again if `may_be_out_of_range`.
+// Without Rescales the scale is always 1. That saves a third of the time, so kernels start that
+// way, and take their values again if the state is not `in_range`.
 #pragma once
 
 #include "math/binary_scale.h"
@@ -26,7 +26,6 @@ struct Spread {
     return S{number(0), number(0), number(0), number(0), Math::bits(number(1))};
   }
 
-  // Ordinary data keeps the scale of 1, and takes the block once.
   template <int N, bool Masked, typename Mask>
   static MK_INLINE void add(MK_THREAD S& s, const MK_THREAD V* values, const MK_THREAD Mask* kept) {
     V first = values[Masked ? N - 1 : 0];
@@ -34,18 +33,14 @@ struct Spread {
     for (int i = N - 2; Masked && i >= 0; i--) first = kept[i] ? values[i] : first;
     s.c = s.b == number(0) ? first : s.c;
     S next = with_block<N, Masked>(s, values, kept);
-    V scale = scale_of(s), anchor = s.c * scale;
-    // At the largest scale no value is too small, so a row of zeros is in range there.
-    V size = Math::multiply_add(scale, Scale::power(1 - Scale::bias),
-                                Math::multiply_add(anchor, anchor, next.d));
-    auto in_range = (size > Scale::power(-50)) & (size < Scale::power(90));
-    if (Masked) in_range = in_range | (next.b == number(0));
-    if (Rescales && !Math::in_every_lane(in_range)) {
+    auto fits = in_range<true>(next);
+    if (Rescales && !Math::in_every_lane(fits)) {
+      V scale = scale_of(s);
       V unit = s.b == number(0) ? Scale::unit(s.c) : scale;
       MK_UNROLL
       for (int i = 0; i < N; i++)
         unit = lesser(unit, Scale::unit(Masked ? (kept[i] ? values[i] : s.c) : values[i]));
-      next = with_block<N, Masked>(rescaled(s, in_range ? scale : unit), values, kept);
+      next = with_block<N, Masked>(rescaled(s, fits ? scale : unit), values, kept);
     }
     s = next;
   }
@@ -63,21 +58,23 @@ struct Spread {
     return joined<true>(s, t.b == number(0) ? number(0) : gap, t.b, t.d);
   }
 
-  // Squares that underflow matter only if their root is wanted.
+  // Whether the state is accurate, and can be merged with others like it without overflow. Squares
+  // that underflow matter only if their root is wanted.
   template <bool Root>
-  static MK_INLINE auto may_be_out_of_range(S s) {
-    auto overflows = (s.d < Scale::power(Scale::bias)) == 0;
-    if constexpr (Root)
-      return overflows | ((s.d + s.c * s.c < Scale::power(-50)) & (s.b > number(0)));
-    else
-      return overflows;
+  static MK_INLINE auto in_range(S s) {
+    V anchor = s.c * scale_of(s), size = Math::multiply_add(anchor, anchor, s.d);
+    auto fits = size < Scale::power(90);
+    // At the largest scale no value is too small, so a row of zeros fits there.
+    if (Rescales) size = Math::multiply_add(scale_of(s), Scale::power(1 - Scale::bias), size);
+    if (Root) fits = (fits & (size > Scale::power(-50))) | (s.b == number(0));
+    return fits;
   }
 
   static MK_INLINE V freedom(S s, V ddof) {
-    return (s.b > ddof) & (s.b > number(0)) ? s.b - ddof : number(0);
+    return s.b > (ddof > number(0) ? ddof : number(0)) ? s.b - ddof : number(0);
   }
   static MK_INLINE V variance(S s, V ddof) {
-    return unscaled(unscaled(s.d / freedom(s, ddof), s), s);
+    return unscaled(unscaled(Math::over_count(s.d, freedom(s, ddof)), s), s);
   }
   static MK_INLINE V scaled_deviation(S s, V ddof) { return Math::sqrt(s.d / freedom(s, ddof)); }
   static MK_INLINE V deviation(S s, V ddof) { return unscaled(scaled_deviation(s, ddof), s); }

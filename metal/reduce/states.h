@@ -27,7 +27,7 @@ struct Outputs {
 };
 
 // The operators from Op on. Each level handles one, if it is wanted, and passes on to the next.
-template <typename C, int Op = 0, bool End = (C::ops >> Op) == 0>
+template <typename C, int Kind, int Op = 0, bool End = (C::ops >> Op) == 0>
 struct States {
   MK_CONST bool wanted = (C::ops >> Op & 1) != 0;
   using V = ByKind<Op, typename C::SumWork, typename C::OrderedWork, float>;
@@ -35,11 +35,11 @@ struct States {
       ByKind<Op, typename C::SumOut,
              typename Either<Op == op_all || Op == op_any, bool, typename C::OrderedOut>::Type,
              typename C::RealOut>;
-  using R = Reducer<Op, V, uint, ScalarMath, C::softmax, C::complex ? complex_values : real_values>;
+  using R = Reducer<Op, V, uint, ScalarMath, C::softmax, Kind>;
   using S = State<V, uint>;
 
   S states[C::rows];
-  States<C, Op + 1> next;
+  States<C, Kind, Op + 1> next;
 
   static MK_INLINE R reducer() {
     if constexpr (Op >= op_mean || C::integer_bits == 0) {
@@ -68,6 +68,16 @@ struct States {
       r.template add<N, Masked>(states[row], x, kept, indices, w);
     }
     next.template add<N, Masked>(row, values, kept, indices, beside);
+  }
+
+  // False if the values were not moderate after all.
+  MK_INLINE bool in_range() const thread {
+    bool fits = next.in_range();
+    if constexpr (wanted && R::spreads) {
+      MK_UNROLL
+      for (int r = 0; r < C::rows; r++) fits = fits & R::in_range(states[r]);
+    }
+    return fits;
   }
 
   // Afterwards the first lane of each output holds its state; for softmax, all do.
@@ -137,9 +147,10 @@ struct States {
   }
 };
 
-template <typename C, int Op>
-struct States<C, Op, true> {
+template <typename C, int Kind, int Op>
+struct States<C, Kind, Op, true> {
   MK_INLINE void clear() thread {}
+  MK_INLINE bool in_range() const thread { return true; }
   template <int N, bool Masked, typename T>
   MK_INLINE void add(int, const thread T*, const thread bool*, const thread uint*,
                      const thread float*) thread {}

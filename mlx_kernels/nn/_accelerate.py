@@ -78,8 +78,12 @@ def accelerate(model: Model, *, activation_sparsity: float = 0.0) -> Model:
 
 def _lay_out(weight: mx.array, by_columns: bool) -> None:
     """A dropped input saves reading its column only if that is a run of memory."""
+    laid_out = mx.contiguous(weight.T if by_columns else weight)
+    if by_columns and mx.cuda.is_available():
+        # There, mx.quantize misreads a column-major array, but copies one with gaps first.
+        laid_out = mx.pad(laid_out, [(0, 0), (0, 32 // weight.itemsize)])[:, : len(weight)]
     # In place, so that layers which share the array still do. Evaluating frees the old copy.
-    weight[...] = mx.contiguous(weight.T).T if by_columns else mx.contiguous(weight)
+    weight[...] = laid_out.T if by_columns else laid_out
     mx.eval(weight)
 
 

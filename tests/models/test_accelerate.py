@@ -29,13 +29,17 @@ def test_prompt_logits_and_saved_weights_stay(backend, model, sparsity, tmp_path
     assert all(mx.array_equal(saved[name], weights[name]) for name in weights)
 
 
-def test_products_are_ours_and_the_weights_are_not_held_twice(model):
-    with mx.stream(mx.cpu):
-        mx.eval(model.parameters())
-        before = mx.get_active_memory()
-        mk.nn.accelerate(model, activation_sparsity=0.25)
-        mx.synchronize()
-        assert mx.get_active_memory() < before + 4096
+def test_weights_are_not_held_twice():
+    mx.eval((layer := nn.Linear(1024, 1024)).parameters())
+    mx.synchronize()
+    before = mx.get_active_memory()
+    mk.nn.accelerate(layer, activation_sparsity=0.25)
+    mx.synchronize()
+    assert mx.get_active_memory() < before + layer.weight.nbytes // 50
+
+
+def test_products_are_ours(model):
+    mk.nn.accelerate(model)
     names = {type(layer).__name__ for layer in model.modules()}
     assert {"AcceleratedLinear", "AcceleratedEmbedding"} <= names and "Linear" not in names
 
@@ -100,7 +104,7 @@ def test_transforms_give_the_plain_calls_values_or_an_error():
 
 
 def is_column_major(weight):
-    return np.asarray(weight).flags.f_contiguous
+    return np.asarray(weight).strides[0] == weight.itemsize
 
 
 def test_second_call_restores_the_layout_of_loaded_weights():

@@ -186,7 +186,7 @@ ISTFT = Entry(
         inverse("speech-in-pieces", (2, 201, 400), 400, hop_length=160),
         inverse("gaps", (8, 9), n_fft=15, hop_length=20, length=200),
         inverse("two-sided", (16, 9), onesided=False, win_length=9, center=False, norm="forward"),
-        inverse("long-window", (751, 4), 1100),
+        inverse("long-window", (2101, 4), 4100),
         inverse("two-passes", (22051, 3), hop_length=20000),
     ],
     random_case=random_istft,

@@ -130,24 +130,33 @@ class DirectTile {
     MK_UNROLL
     for (int q = 0; q < Count; q++) weights[q] = tap_at(term.taps, k + q * vector_times);
     const float* x = term.samples + (taps_ - 1 - k) * pitch;
+    // GCC would keep the samples that the next taps meet too, and spill the sums for them.
+    asm("" : "+r"(x));
     MK_UNROLL
     for (int v = 1 - Count; v < block_vectors; v++) {
       V value = load(x + v * vector_times * pitch);
       MK_UNROLL
       for (int q = 0; q < Count; q++) {
-        if (v + q >= 0 && v + q < block_vectors)
-          sums[v + q] = multiply_add(value, weights[q], sums[v + q]);
+        if (v + q < 0 || v + q >= block_vectors) continue;
+        sums[v + q] = multiply_add(value, weights[q], sums[v + q]);
+        if (Count > 1) compute_here(sums[v + q]);
       }
     }
   }
 
-  MK_INLINE void add_term(V (&sums)[block_vectors], Term term) const {
-    for (int phase = 0; phase < least(vector_times, taps_); phase++) {
-      int k = phase;
-      for (; k + 3 * vector_times < taps_; k += 4 * vector_times) add_taps<4>(sums, term, k);
-      if (k + vector_times < taps_) add_taps<2>(sums, term, k), k += 2 * vector_times;
-      if (k < taps_) add_taps<1>(sums, term, k);
+  template <int Count>
+  MK_INLINE void add_groups(V (&sums)[block_vectors], Term term, int& k) const {
+    for (; k + Count * vector_times <= taps_; k += Count * vector_times) {
+#pragma GCC unroll 1
+      for (int phase = 0; phase < vector_times; phase++) add_taps<Count>(sums, term, k + phase);
     }
+  }
+
+  MK_INLINE void add_term(V (&sums)[block_vectors], Term term) const {
+    int k = 0;
+    add_groups<4>(sums, term, k);
+    add_groups<2>(sums, term, k);
+    for (; k < taps_; k++) add_taps<1>(sums, term, k);
   }
 
   // A zero outside the signal would pass on a tap that is NaN or infinite, so this leaves it out.
@@ -164,19 +173,26 @@ class DirectTile {
     }
   }
 
-  void write(const Term* terms, int term_count, int part) const {
+  template <bool FiniteTaps>
+  __attribute__((noinline)) void add_terms(const Term* terms, int term_count) const {
     for (int time = 0; time < count_; time += block_times) {
       for (int column = 0; column < width_; column += lanes<float>) {
-        V block[block_vectors] = {};
+        V block[block_vectors];
+        MK_UNROLL
+        for (int v = 0; v < block_vectors; v++) block[v] = V{};
         for (int i = 0; i < term_count; i++) {
           Term term = {terms[i].samples + time * pitch + column, terms[i].taps + column};
-          finite_taps_ ? add_term(block, term) : add_term_inside(block, term, time);
+          FiniteTaps ? add_term(block, term) : add_term_inside(block, term, time);
         }
         MK_UNROLL
         for (int v = 0; v < block_vectors; v++)
           store(sums() + (time + v * vector_times) * pitch + column, block[v]);
       }
     }
+  }
+
+  void write(const Term* terms, int term_count, int part) const {
+    finite_taps_ ? add_terms<true>(terms, term_count) : add_terms<false>(terms, term_count);
     int64_t time_stride = parts_ * header_.out.stride,
             row_stride = parts_ * job_.rows[0].out_stride;
     float* to = job_.out + parts_ * out_ + first_ * time_stride + part;

@@ -8,11 +8,21 @@ namespace {
 
 using namespace fft;
 
+void normalize(const CpuOverlap& job, const float* envelope, int count, float* sums) {
+  auto divided = [unit = job.unit, least = job.least_envelope](Vec<float> sum, Vec<float> squares) {
+    return squares <= least ? Vec<float>{} : sum / squares * unit;
+  };
+  int i = 0;
+  for (; i + lanes<float> <= count; i += lanes<float>)
+    store(sums + i, divided(load(sums + i), load(envelope + i)));
+  if (int rest = count - i)
+    store_part(sums + i, divided(load_part(sums + i, rest), load_part(envelope + i, rest)), rest);
+}
+
 template <int Parts>
 void add_piece(const CpuOverlap& job, const Piece& piece, const float* frames,
                float* __restrict sums) {
   const Overlap shape = job.shape;
-  const float unit = job.unit;
   auto [low, high] = padded_range(shape, job.padding, piece.begin, piece.end);
   float* __restrict envelope = sums + Parts * (high - low);
   const float* __restrict window = job.window;
@@ -34,14 +44,6 @@ void add_piece(const CpuOverlap& job, const Piece& piece, const float* frames,
       for (int64_t i = begin; i < end; i++) envelope[start + i] += window[i] * window[i];
     }
 
-    // From here on the envelope holds what each sum is multiplied by.
-    for (int64_t at = 0; sums_windows && at < high - low; at += lanes<float>) {
-      int count = least<int64_t>(lanes<float>, high - low - at);
-      Vec<float> squares = load_some<float>(envelope + at, 1, count);
-      Vec<float> gains = squares <= job.least_envelope ? Vec<float>{} : 1 / squares;
-      count == lanes<float> ? store(envelope + at, gains) : store_part(envelope + at, gains, count);
-    }
-
     int64_t shift = shape.pad - low;
     for (Range pad : {Range{low, shape.pad}, Range{shape.pad + shape.length, high}}) {
       for (int64_t at = pad.begin; job.padding != pad_zeros && at < pad.end; at++) {
@@ -50,8 +52,9 @@ void add_piece(const CpuOverlap& job, const Piece& piece, const float* frames,
           sums[Parts * (t + shift) + part] += sums[Parts * (at - low) + part];
       }
     }
-    for (int64_t at = piece.begin + shift; job.normalizes && at < piece.end + shift; at++)
-      sums[at] = sums[at] * envelope[at] * unit;
+    if (job.normalizes)
+      normalize(job, envelope + piece.begin + shift, piece.end - piece.begin,
+                sums + piece.begin + shift);
     with_float_type<float>(job.out_element, [&]<typename Out>(Out*) {
       convert_run(sums + Parts * (piece.begin + shift), Parts * int64_t(piece.end - piece.begin),
                   static_cast<Out*>(job.out) + Parts * (row * shape.length + piece.begin));

@@ -121,7 +121,7 @@ mx::array StftDerivatives::normalized(const mx::array& samples, const mx::array&
   mx::array least(least_envelope), covered = mx::greater(sums, least, stream_);
   mx::array gains = mx::divide(unit_, mx::maximum(sums, least, stream_), stream_);
   gains = scale_gap(gains, std::nullopt, covered, mx::float32, stream_);
-  return mx::multiply(samples, broadcast_like(gains, samples, stream_), stream_);
+  return scale_gap(samples, std::nullopt, gains, mx::float32, stream_);
 }
 
 mx::array StftDerivatives::push_forward(Operand operand, const mx::array& given) const {

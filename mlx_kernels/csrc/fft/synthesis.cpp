@@ -12,8 +12,8 @@
 
 namespace mk::fft {
 
-// Up to this length, finding the window's peak in every threadgroup costs less than a launch.
-constexpr int longest_searched_window = 1024;
+// Up to these sizes, finding the window's peak in every threadgroup costs less than a launch.
+constexpr int64_t longest_searched_window = 4096, most_searching_samples = 1 << 20;
 
 // Pieces are whole rows, or parts of one. Those transform again the frames that they share.
 std::vector<Piece> Synthesis::pieces(int64_t most_frames) const {
@@ -64,17 +64,22 @@ Plan Synthesis::plan(const GpuLimits& limits) const {
       .flag("windowed", windowed);
   Binding window = windowed ? Binding{Source::input, 1, Access::read, Element::f32} : frames,
           peaks = window;
-  Window peak_run = shape.window;
   launch.threads = 256;
   launch.threadgroup_bytes = launch.threads / 32 * sizeof(float);
-  if (normalizes && windowed && shape.window.count > longest_searched_window) {
-    peaks = add_scratch(plan, Element::f32, 1);
+  int64_t samples = size_of(job.batch) / shape.frames * shape.length;
+  bool knows_peak =
+      normalizes && windowed &&
+      (shape.window.count > longest_searched_window || samples > most_searching_samples);
+  launch.config.flag("knows_peak", knows_peak);
+  if (knows_peak) {
+    // More than one value, since MLX keeps the smallest CUDA buffers in the host's memory.
+    peaks = add_scratch(plan, Element::f32, 64);
     Launch search{launch.file, "fft::window_peak", {}, 1, launch.threads, launch.threadgroup_bytes};
     search.bind({window, peaks});
     search.params_type = "fft::Window";
     search.add_params(shape.window);
     plan.launches.push_back(search);
-    peaks.access = Access::read, peak_run = {1, 0, 1};
+    peaks.access = Access::read;
   }
   launch.bind({frames, window, peaks, binding_of(Source::output, 0, Access::update, out)});
   launch.registers = 32;
@@ -86,7 +91,7 @@ Plan Synthesis::plan(const GpuLimits& limits) const {
     add_launches(plan, launch, groups,
                  launch.threads * width * ceil_div(shape.n, shape.hop) * memory_work, limits,
                  [&](Launch& part, int64_t first) {
-                   part.add_params(OverlapParams{shape, piece, peak_run, uint32_t(first)});
+                   part.add_params(OverlapParams{shape, piece, uint32_t(first)});
                  });
   }
   create_on_first_use(plan);

@@ -200,7 +200,7 @@ struct VectorOperator {
   }
 
   static bool finish(const void* states, int width, double ddof, void* results) {
-    decltype(V{} == V{}) doubtful = {};
+    auto moderate = V{} == V{};
     for (int v = 0; v * lanes<T> < width; v++) {
       S state = static_cast<const S*>(states)[v];
       static_cast<V*>(results)[v] =
@@ -208,14 +208,12 @@ struct VectorOperator {
       if constexpr (R::has_complex_result)
         static_cast<V*>(results)[v + max_tile_outputs / lanes<T>] = R::finish_imaginary(state);
       if constexpr (Kind == moderate_values) {
-        auto lanes_out = R::Moments::template may_be_out_of_range < Op == op_std ||
-                         Mode == std_gradient > (state);
-        doubtful |= (v + 1) * lanes<T> <= width
-                        ? lanes_out
-                        : lanes_out & (lane_numbers<V>() < T(width % lanes<T>));
+        auto fits = R::in_range(state);
+        moderate &=
+            (v + 1) * lanes<T> <= width ? fits : fits | (lane_numbers<V>() >= T(width % lanes<T>));
       }
     }
-    return VectorMath::in_every_lane(doubtful == 0);
+    return VectorMath::in_every_lane(moderate);
   }
 
   static constexpr OperatorKernel kernel = {clear,       add,          add_runs, merge,

@@ -40,6 +40,7 @@ Config configure(const Settings& s, const Problem& p, const Tiling& t) {
       .number("batch", t.batch)
       .number("rows", t.rows)
       .number("lanes", t.lanes)
+      .flag("spreads", s.wants(op_var) || s.wants(op_std) || is_of_spread(s.softmax))
       .flag("complex", p.in == Element::c64)
       .flag("aligned", p.aligned)
       .flag("is_signed", is_signed(p.in))

@@ -241,6 +241,16 @@ MK_INLINE V multiply_add(V a, V b, V c) {
 #endif
 }
 
+// Stops the compiler from putting off the arithmetic that gives `value`, and holding its operands.
+template <typename V>
+MK_INLINE void compute_here(V value) {
+#if defined(__x86_64__)
+  asm volatile("" : : "v"(value));
+#else
+  asm volatile("" : : "w"(value));
+#endif
+}
+
 // Lane i takes lane i ^ Mask.
 template <int Mask, typename V, int... Lanes>
 MK_INLINE V swap_lanes(V value) {

@@ -21,6 +21,11 @@ struct VectorMath {
     return 1 / x;
   }
 
+  template <typename V>
+  static MK_INLINE V over_count(V x, V count) {
+    return x / count;
+  }
+
   // 0 for an integer type.
   template <typename V>
   static constexpr int fraction_bits() {
