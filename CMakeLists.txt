@@ -16,7 +16,8 @@ find_package(nanobind CONFIG REQUIRED)
 find_package(MLX CONFIG REQUIRED)
 
 set(csrc ${PROJECT_SOURCE_DIR}/mlx_kernels/csrc)
-include_directories(${csrc} ${PROJECT_SOURCE_DIR}/metal)
+# Includes begin with csrc/ or metal/.
+include_directories(${PROJECT_SOURCE_DIR}/mlx_kernels ${PROJECT_SOURCE_DIR})
 # MLX's classes change layout without NDEBUG.
 add_compile_definitions(NDEBUG)
 
@@ -36,13 +37,13 @@ else()
 endif()
 
 # The kernels' text goes into the module, to be compiled on first use.
-file(GLOB_RECURSE kernel_files RELATIVE ${PROJECT_SOURCE_DIR}/metal CONFIGURE_DEPENDS metal/*.h)
+file(GLOB_RECURSE kernel_files RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS metal/*.h)
 foreach(name ${kernel_files})
-  file(READ metal/${name} text)
+  file(READ ${name} text)
   string(APPEND entries "{\"${name}\", R\"metal(${text})metal\"},\n")
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS metal/${name})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${name})
 endforeach()
-configure_file(${csrc}/runtime/kernel_files.cpp.in kernel_files.cpp @ONLY)
+configure_file(${csrc}/runtime/gpu/kernel_files.cpp.in kernel_files.cpp @ONLY)
 
 nanobind_add_module(_ext NB_STATIC NOMINSIZE NB_DOMAIN mlx ${sources} ${PROJECT_BINARY_DIR}/kernel_files.cpp)
 target_link_libraries(_ext PRIVATE mlx ${platform_libraries})
@@ -51,7 +52,7 @@ target_compile_options(_ext PRIVATE -O2 -Wall)
 target_precompile_headers(_ext PRIVATE <sstream> <mlx/ops.h> <mlx/primitives.h>)
 
 # The FFT's butterflies are plain arithmetic, shared with the GPU, and the same in every lane.
-set_source_files_properties(${csrc}/fft/cpu_simd.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
+set_source_files_properties(${csrc}/fft/cpu/pass_simd.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
 
 function(add_simd_variant isa)
   add_library(simd_${isa} OBJECT ${simd_sources})

@@ -2,11 +2,12 @@
 
 import numbers
 import operator
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import mlx.core as mx
 
 Stream: TypeAlias = mx.Stream | mx.ThreadLocalStream | mx.Device | mx.DeviceType | None
+Choice = TypeVar("Choice")
 
 
 def wrong_kind(op: str, name: str, value: object, wanted: str) -> TypeError:
@@ -35,6 +36,12 @@ def flag(op: str, name: str, value: object) -> bool:
     if not isinstance(value, bool):
         raise wrong_kind(op, name, value, "a bool")
     return value
+
+
+def choice(op: str, name: str, value: object, choices: dict[str, Choice]) -> Choice:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"[{op}] {name} must be one of {tuple(choices)}, got {value!r}.")
+    return choices[value]
 
 
 def on_gpu(stream: Stream = None) -> bool:

@@ -1,3 +1,5 @@
+import enum
+
 import mlx.core as mx
 import numpy as np
 from numpy.typing import NDArray
@@ -53,19 +55,25 @@ def masked_gemv(
     /,
 ) -> mx.array: ...
 
+class Operator(enum.IntEnum): ...  # type: ignore[misc]
+class Epilogue(enum.Enum): ...  # type: ignore[misc]
+
 class Reduction:
     def __init__(
         self,
         name: str,
         axes: int,
         ops: int,
-        softmax: int,
+        epilogue: Epilogue | None,
         keepdims: bool,
         ddof: float,
         dtype: mx.Dtype | None,
         /,
     ) -> None: ...
     def apply(self, a: mx.array, where: mx.array | None, stream: object, /) -> list[mx.array]: ...
+
+class Padding(enum.Enum): ...  # type: ignore[misc]
+class ConvolutionMode(enum.Enum): ...  # type: ignore[misc]
 
 class Fft:
     def __init__(
@@ -79,7 +87,7 @@ def stft(
     hop: int,
     pad: int,
     window: mx.array | None,
-    padding: int,
+    padding: Padding,
     real: bool,
     scale: float,
     power: float,
@@ -101,4 +109,6 @@ def istft(
     stream: object,
     /,
 ) -> mx.array: ...
-def fftconvolve(a: mx.array, b: mx.array, mode: int, axis: int, stream: object, /) -> mx.array: ...
+def fftconvolve(
+    a: mx.array, b: mx.array, mode: ConvolutionMode, axis: int, stream: object, /
+) -> mx.array: ...

@@ -2,7 +2,7 @@
 // index and root is a constant.
 #pragma once
 
-#include "fft/roots.h"
+#include "metal/fft/roots.h"
 
 namespace mk {
 namespace fft {

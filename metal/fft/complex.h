@@ -1,7 +1,7 @@
 // What the transforms do to complex values, on floats or on SIMD vectors.
 #pragma once
 
-#include "math/magnitude.h"
+#include "metal/math/magnitude.h"
 
 namespace mk {
 namespace fft {

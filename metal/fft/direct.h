@@ -5,9 +5,9 @@
 // registers. The run is odd, which keeps the threads on different banks.
 #pragma once
 
-#include "fft/direct_params.h"
-#include "math/complex.h"
-#include "portable/threads.h"
+#include "metal/fft/direct_params.h"
+#include "metal/math/complex.h"
+#include "metal/portable/threads.h"
 
 namespace mk {
 namespace fft {

@@ -1,7 +1,7 @@
 // What the host tells a direct convolution.
 #pragma once
 
-#include "fft/params.h"
+#include "metal/fft/params.h"
 
 namespace mk {
 namespace fft {

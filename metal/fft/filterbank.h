@@ -1,7 +1,7 @@
 // A filterbank on powers in threadgroup memory. Its rows are mostly zero, so each has a band.
 #pragma once
 
-#include "fft/line.h"
+#include "metal/fft/line.h"
 
 namespace mk {
 namespace fft {

@@ -1,11 +1,11 @@
 // Which line a thread works on, and where that line lies in the arrays.
 #pragma once
 
-#include "fft/params.h"
-#include "fft/roots.h"
-#include "portable/math.h"
-#include "portable/threads.h"
-#include "portable/wide.h"
+#include "metal/fft/params.h"
+#include "metal/fft/roots.h"
+#include "metal/portable/math.h"
+#include "metal/portable/threads.h"
+#include "metal/portable/wide.h"
 
 namespace mk {
 namespace fft {

@@ -1,12 +1,14 @@
-// Adds windowed frames into a signal. Each sample gathers its frames in order, so the sum is the
-// same on every run.
+// Weighted overlap-add, the inverse of a short-time transform in Griffin and Lim, "Signal
+// estimation from modified short-time Fourier transform" (1984).
+//
+// Each sample gathers its frames in order, so the sum is the same on every run.
 #pragma once
 
-#include "fft/params.h"
-#include "math/binary_scale.h"
-#include "portable/math.h"
-#include "portable/threads.h"
-#include "portable/wide.h"
+#include "metal/fft/params.h"
+#include "metal/math/binary_scale.h"
+#include "metal/portable/math.h"
+#include "metal/portable/threads.h"
+#include "metal/portable/wide.h"
 
 namespace mk {
 namespace fft {

@@ -4,7 +4,7 @@
 // position has a sample in an array: the same number, but for frames, padding and symmetry.
 #pragma once
 
-#include "portable/language.h"
+#include "metal/portable/language.h"
 
 namespace mk {
 namespace fft {

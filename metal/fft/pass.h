@@ -1,12 +1,16 @@
 // One pass of a Fourier transform: a threadgroup reads some lines, transforms and writes them.
 //
+// A line is a mixed-radix Stockham FFT. A large prime length is a convolution of two of those, by
+// Rader's algorithm (1968) or Bluestein's (1970). A transform too long for one pass takes several,
+// as in Bailey, "FFTs in external or hierarchical memory" (1990).
+//
 // Values go straight between memory and the first and last stages, unless they must be reordered
 // or would be moved in small pieces. Then they are staged in threadgroup memory.
 #pragma once
 
-#include "fft/filterbank.h"
-#include "fft/real.h"
-#include "fft/stages.h"
+#include "metal/fft/filterbank.h"
+#include "metal/fft/real.h"
+#include "metal/fft/stages.h"
 
 namespace mk {
 namespace fft {

@@ -1,7 +1,7 @@
 // Reads a line's elements: padded, framed, mirrored, windowed, weighted and twiddled as C::In says.
 #pragma once
 
-#include "fft/line.h"
+#include "metal/fft/line.h"
 
 namespace mk {
 namespace fft {

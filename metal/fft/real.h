@@ -4,8 +4,8 @@
 // outputs are wanted; an inverse is made into such a forward one, through the Hartley transform.
 #pragma once
 
-#include "fft/reader.h"
-#include "fft/writer.h"
+#include "metal/fft/reader.h"
+#include "metal/fft/writer.h"
 
 namespace mk {
 namespace fft {

@@ -1,7 +1,7 @@
 // Roots of unity, for the compiler and for the kernel. Metal has no double to compute them in.
 #pragma once
 
-#include "fft/complex.h"
+#include "metal/fft/complex.h"
 
 namespace mk {
 namespace fft {

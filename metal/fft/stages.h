@@ -1,8 +1,8 @@
 // Stockham's algorithm on values in registers. Threadgroup memory only hands them between stages.
 #pragma once
 
-#include "fft/butterfly.h"
-#include "fft/line.h"
+#include "metal/fft/butterfly.h"
+#include "metal/fft/line.h"
 
 namespace mk {
 namespace fft {

@@ -1,7 +1,7 @@
 // Writes a line's elements: twiddled, weighted, scaled, folded and cropped as C::Out says.
 #pragma once
 
-#include "fft/line.h"
+#include "metal/fft/line.h"
 
 namespace mk {
 namespace fft {

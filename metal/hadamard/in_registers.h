@@ -1,8 +1,11 @@
-// Lengths m 2^k with m = 1, 12, 20 or 28. The tile stays in registers for at most two rounds.
-// Threadgroup memory only carries it from one to the other, in parts if it is too small.
+// The fast Walsh-Hadamard transform, of lengths m 2^k with m = 1, 12, 20 or 28: a butterfly for
+// each bit of the index, and a small dense matrix for m.
+//
+// The tile stays in registers for at most two rounds. Threadgroup memory only carries it from one
+// to the other, in parts if it is too small.
 #pragma once
 
-#include "hadamard/round.h"
+#include "metal/hadamard/round.h"
 
 namespace mk {
 namespace hadamard {

@@ -1,7 +1,7 @@
 // Hadamard matrices small enough for registers. T is float on a GPU, a SIMD vector on the CPU.
 #pragma once
 
-#include "portable/language.h"
+#include "metal/portable/language.h"
 
 namespace mk {
 namespace hadamard {

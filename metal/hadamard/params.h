@@ -1,7 +1,7 @@
 // What the host tells a Hadamard kernel at run time.
 #pragma once
 
-#include "portable/language.h"
+#include "metal/portable/language.h"
 
 namespace mk {
 namespace hadamard {

@@ -5,8 +5,8 @@
 // are coalesced and those to threadgroup memory meet no bank conflict.
 #pragma once
 
-#include "hadamard/mix.h"
-#include "hadamard/tile.h"
+#include "metal/hadamard/mix.h"
+#include "metal/hadamard/tile.h"
 
 namespace mk {
 namespace hadamard {

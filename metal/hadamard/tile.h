@@ -4,9 +4,9 @@
 // or along the transformed axis if there is only one column. C is the plan's configuration.
 #pragma once
 
-#include "hadamard/params.h"
-#include "portable/threads.h"
-#include "portable/wide.h"
+#include "metal/hadamard/params.h"
+#include "metal/portable/threads.h"
+#include "metal/portable/wide.h"
 
 namespace mk {
 namespace hadamard {

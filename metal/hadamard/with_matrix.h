@@ -1,9 +1,12 @@
-// Lengths m 2^k with any m > 1. The tile goes to threadgroup memory as a matrix of m lines, the
-// matrix units multiply it by H_m in place, and one round of butterflies carries it out.
+// The Hadamard transform of lengths m 2^k with any m > 1, as the Kronecker product of a dense H_m
+// and a fast Walsh-Hadamard transform.
+//
+// The tile goes to threadgroup memory as a matrix of m lines, the matrix units multiply it by H_m
+// in place, and one round of butterflies carries it out.
 #pragma once
 
-#include "hadamard/round.h"
-#include "portable/sign_product.h"
+#include "metal/hadamard/round.h"
+#include "metal/portable/sign_product.h"
 
 namespace mk {
 namespace hadamard {

@@ -2,7 +2,7 @@
 // V is a float on a GPU, and a SIMD vector of floats or doubles on the CPU.
 #pragma once
 
-#include "math/complex.h"
+#include "metal/math/complex.h"
 
 namespace mk {
 

@@ -1,7 +1,7 @@
 // Complex numbers whose parts are floats on a GPU and SIMD vectors on the CPU.
 #pragma once
 
-#include "portable/language.h"
+#include "metal/portable/language.h"
 
 namespace mk {
 

@@ -1,7 +1,7 @@
 // Powers of a complex value's magnitude, for values whose squares would overflow or underflow too.
 #pragma once
 
-#include "math/binary_scale.h"
+#include "metal/math/binary_scale.h"
 
 namespace mk {
 

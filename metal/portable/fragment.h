@@ -1,7 +1,7 @@
 // The matrix units' smallest pieces. Of an 8 x 8 result, a lane holds two neighbours in one row.
 #pragma once
 
-#include "portable/language.h"
+#include "metal/portable/language.h"
 
 namespace mk {
 

@@ -1,7 +1,7 @@
 // Functions of a float, with the names that shared code calls them by.
 #pragma once
 
-#include "portable/language.h"
+#include "metal/portable/language.h"
 
 namespace mk {
 

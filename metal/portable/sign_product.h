@@ -6,9 +6,9 @@
 // (lower half + 2 * right half) of tile t has them in bits 15 - s and 31 - s, with s = 4 t + q.
 #pragma once
 
-#include "portable/fragment.h"
-#include "portable/threads.h"
-#include "portable/wide.h"
+#include "metal/portable/fragment.h"
+#include "metal/portable/threads.h"
+#include "metal/portable/wide.h"
 
 namespace mk {
 

@@ -1,7 +1,7 @@
 // Where a thread stands, and how threads talk to each other.
 #pragma once
 
-#include "portable/language.h"
+#include "metal/portable/language.h"
 
 namespace mk {
 

@@ -1,7 +1,7 @@
 // How a matrix tile lies in threadgroup memory, and how it gets there.
 #pragma once
 
-#include "portable/wide.h"
+#include "metal/portable/wide.h"
 
 namespace mk {
 
@@ -79,7 +79,7 @@ template <typename T>
 MK_INLINE void copy_elements(const device T* from, int64_t gap, uint count, threadgroup T* to) {
   constexpr uint chunk = 16 / sizeof(T);
 #if !defined(__METAL_VERSION__)
-  // Nothing narrower can be copied in the background.
+  // Nothing narrower can be copied asynchronously.
   if constexpr (sizeof(T) == 4) {
     MK_UNROLL
     for (uint i = 0; i < chunk; i++) {

@@ -4,13 +4,13 @@
 // lines of the Narrow one. sums[s][j][e] belongs to wide line 64 s + fragment_row + 8 (e / 2)
 // and narrow line 8 j + fragment_column + e % 2. Four neighbouring simdgroups cover 64 lines.
 //
-// add<Depth> multiplies Depth values along k. With C::background it only starts to, and
+// add<Depth> multiplies Depth values along k. With C::wgmma it only starts to, and
 // wait<N> waits for all but the last N calls.
 #pragma once
 
-#include "portable/fragment.h"
-#include "portable/tile_layout.h"
-#include "portable/warpgroup.h"
+#include "metal/portable/fragment.h"
+#include "metal/portable/tile_layout.h"
+#include "metal/portable/wgmma.h"
 
 namespace mk {
 
@@ -26,7 +26,7 @@ struct TileProduct {
     for (int i = 0; i < Strips * tiles * 4; i++) sums[i / 4 / tiles][i / 4 % tiles][i % 4] = 0.0f;
   }
 
-  // With C::background the narrow tile is multiplied where it lies. So the threads that copied
+  // With C::wgmma the narrow tile is multiplied where it lies. So the threads that copied
   // it pass each chunk to `prepare`, and then call `share`.
 #if defined(__METAL_VERSION__)
 
@@ -68,7 +68,7 @@ struct TileProduct {
 #else
 
   static MK_INLINE void prepare(T* chunk) {
-    if constexpr (C::background && C::tf32) {
+    if constexpr (C::wgmma && C::tf32) {
       Pack<T, 4> pack = read_pack<4>(chunk);
       MK_UNROLL
       for (int i = 0; i < 4; i++) pack.values[i] = unbiased(pack.values[i]);
@@ -78,12 +78,12 @@ struct TileProduct {
 
   // Warpgroup products read threadgroup memory by another path than it was written.
   static MK_INLINE void share() {
-    if constexpr (C::background) asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+    if constexpr (C::wgmma) asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
   }
 
   template <int Depth>
   MK_INLINE void add(const T* wide, const T* narrow, uint line, uint first_k, uint lane) {
-    if constexpr (C::background && C::tf32) {
+    if constexpr (C::wgmma && C::tf32) {
 #if __CUDA_ARCH__ == 900
       constexpr int count = Depth / 8 * Strips;
       uint64_t right = describe_tile<Narrow>(narrow, 0, first_k);
@@ -101,7 +101,7 @@ struct TileProduct {
                           right + Narrow::offset(0, i / Strips * 8) / 4);
       asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
 #endif
-    } else if constexpr (C::background) {
+    } else if constexpr (C::wgmma) {
 #if __CUDA_ARCH__ == 900
       uint64_t left = describe_tile<Wide>(wide, line / 64 * 64, first_k);
       uint64_t right = describe_tile<Narrow>(narrow, 0, first_k);
@@ -138,7 +138,7 @@ struct TileProduct {
   template <int Pending>
   MK_INLINE void wait() {
 #if __CUDA_ARCH__ == 900
-    if constexpr (C::background) {
+    if constexpr (C::wgmma) {
       asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Pending) : "memory");
       pin(sums);
     }

@@ -2,7 +2,7 @@
 // Addresses are multiples of N elements.
 #pragma once
 
-#include "portable/language.h"
+#include "metal/portable/language.h"
 
 namespace mk {
 

@@ -1,13 +1,16 @@
-// Every reduction, once. V is a number on a GPU and a SIMD vector on the CPU; I is an index like
+// Every reduction, once. logsumexp is the online algorithm of Milakov and Gimelshein, "Online
+// normalizer calculation for softmax" (arXiv:1805.02867).
+//
+// V is a number on a GPU and a SIMD vector on the CPU; I is an index like
 // it. Math has the functions that differ between them.
 //
 // An operator takes a block of values at a time. That lets the variance take two passes over
 // registers, and logsumexp one exponential for each value.
 #pragma once
 
-#include "reduce/params.h"
-#include "reduce/product.h"
-#include "reduce/spread.h"
+#include "metal/reduce/params.h"
+#include "metal/reduce/product.h"
+#include "metal/reduce/spread.h"
 
 namespace mk {
 namespace reduce {
@@ -26,7 +29,7 @@ MK_INLINE V tie_key(V x) {
 // values, a spread is taken with no care for the range of their squares.
 enum Values { real_values, complex_values, moderate_values };
 
-template <int Slot, typename V, typename I, typename Math, int Mode = no_softmax,
+template <int Slot, typename V, typename I, typename Math, int Mode = no_epilogue,
           int Kind = real_values>
 struct Reducer {
   using S = State<V, I>;
@@ -53,7 +56,7 @@ struct Reducer {
                                   ? 2
                                   : 1;
   MK_CONST bool uses_index = finds_index(Op) || multiplies || orders_parts ||
-                             (spreads && (Kind != moderate_values || Mode != no_softmax));
+                             (spreads && (Kind != moderate_values || Mode != no_epilogue));
 
   // The input type's range.
   V lowest, highest;

@@ -1,12 +1,12 @@
 // What the host tells a reduction kernel.
 #pragma once
 
-#include "portable/language.h"
+#include "metal/portable/language.h"
 
 namespace mk {
 namespace reduce {
 
-// Python names them in this order. A set of them is a bit mask.
+// A set of them is a bit mask.
 enum Operator {
   op_sum,
   op_prod,
@@ -24,11 +24,12 @@ enum Operator {
   operators
 };
 
-// These write an output for each value, from the state of op_logsumexp. Gradients take the
+// An epilogue writes an output for each value, from the state of op_logsumexp. Below, p is the
+// softmax. Gradients take the
 // cotangent w as a further input. An extreme's is logsumexp's at a temperature of 0: p is shared by
 // the ties. For a spread's, that state is the variance's, and a product's has its own.
-enum Normalize {
-  no_softmax,
+enum Epilogue {
+  no_epilogue,
   plain_softmax,        // p
   log_softmax,          // log(p)
   logsumexp_gradient,   // p * w

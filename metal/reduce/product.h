@@ -4,8 +4,8 @@
 // millions of huge factors. b is the exponent too, rounded, and tells when that has happened.
 #pragma once
 
-#include "math/binary_scale.h"
-#include "reduce/state.h"
+#include "metal/math/binary_scale.h"
+#include "metal/reduce/state.h"
 
 namespace mk {
 namespace reduce {

@@ -4,9 +4,9 @@
 // each to the thread's C::rows outputs. A block is C::batch steps.
 #pragma once
 
-#include "math/complex.h"
-#include "portable/wide.h"
-#include "reduce/params.h"
+#include "metal/math/complex.h"
+#include "metal/portable/wide.h"
+#include "metal/reduce/params.h"
 
 namespace mk {
 namespace reduce {
@@ -25,7 +25,7 @@ struct Reader {
   const device typename C::Where* where;
   const device typename C::Weight* weight;
   constant Params<C::kept_rank + C::reduced_rank>* params;
-  threadgroup In* stash;  // this thread's first C::stashed blocks, for a softmax's second walk
+  threadgroup In* stash;  // this thread's first C::stashed blocks, for an epilogue's second walk
   Index first_output, lane;
   Index head;  // with C::peels, the values before the row's first aligned chunk
   Place starts[walks];
@@ -45,7 +45,7 @@ struct Reader {
       starts[w] = walk<0, C::kept_rank>(min(output(w), last), Place{0, 0, 0, 0});
     MK_UNROLL
     for (int row = 0; row < C::rows; row++)
-      row_weights[row] = weighs_rows(C::softmax) ? float(weight[origin(row).weight]) : 0.0f;
+      row_weights[row] = weighs_rows(C::epilogue) ? float(weight[origin(row).weight]) : 0.0f;
     head = C::peels ? Index(uint(-(starts[0].in + params->header.misalignment)) % C::chunk) : 0;
   }
 
@@ -91,7 +91,7 @@ struct Reader {
         selected[i / C::batch][i % C::batch] =
             load_stepped<C::chunk, C::where_step>(where + at.where, inner.where_stride);
       }
-      if constexpr (sums_weights(C::softmax)) {
+      if constexpr (sums_weights(C::epilogue)) {
         weights[i / C::batch][i % C::batch] =
             load_stepped<C::chunk, C::weight_step>(weight + at.weight, inner.weight_stride);
       }
@@ -116,7 +116,7 @@ struct Reader {
     return true;
   }
   MK_INLINE float weight_of(int row, int i) const thread {
-    return sums_weights(C::softmax) ? float(entry(weights, row, i)) : 0.0f;
+    return sums_weights(C::epilogue) ? float(entry(weights, row, i)) : 0.0f;
   }
 
   static MK_INLINE void take(In x, thread Part& value, thread float& beside) {
@@ -171,7 +171,7 @@ struct Reader {
   }
 
   MK_INLINE float edge_weight() const thread {
-    if (!sums_weights(C::softmax)) return 0.0f;
+    if (!sums_weights(C::epilogue)) return 0.0f;
     return float(weight[walk<C::kept_rank, 1>(edge_term(), starts[0]).weight]);
   }
 

@@ -1,8 +1,11 @@
-// The reduction kernel. If rows are split over threadgroups it runs twice: first it saves each
-// split's states (C::saves), and then it merges them (C::restores).
+// The reduction kernel: a tree reduction. Each thread folds blocks of values into a state, and the
+// states are merged by shuffles and then through threadgroup memory, in a fixed order.
+//
+// If rows are split over threadgroups it runs twice. First it saves each split's states (C::saves),
+// and then it merges them (C::restores).
 #pragma once
 
-#include "reduce/softmax.h"
+#include "metal/reduce/epilogue.h"
 
 namespace mk {
 namespace reduce {
@@ -15,7 +18,7 @@ MK_INLINE bool reduce_tile(thread Reader<C>& reader, const device uint8_t* saved
   using Index = typename C::Index;
   constant Header& header = reader.params->header;
   Index group = Index(header.first_group) + position.group;
-  Index splits = C::saves || (C::restores && C::softmax != no_softmax) ? Index(header.splits) : 1;
+  Index splits = C::saves || (C::restores && C::epilogue != no_epilogue) ? Index(header.splits) : 1;
   Index split = group % splits;
   reader.start(group / splits, position.index);
   Index first = split * Index(header.share) + reader.lane;
@@ -50,10 +53,10 @@ MK_INLINE bool reduce_tile(thread Reader<C>& reader, const device uint8_t* saved
       return false;
   }
 
-  if constexpr (C::softmax != no_softmax && !C::saves) {
+  if constexpr (C::epilogue != no_epilogue && !C::saves) {
     auto out = reinterpret_cast<device typename C::RealOut*>(outs.of[op_logsumexp]);
     auto staged = reinterpret_cast<threadgroup typename C::RealOut*>(memory);
-    write_softmax(reader, states, out, staged, first, end);
+    write_epilogue(reader, states, out, staged, first, end);
     if constexpr (C::staged) {
       int64_t row = int64_t(group) * Reader<C>::tile_outputs;
       Index rows = min(Index(header.outputs - row), Index(Reader<C>::tile_outputs));

@@ -1,5 +1,5 @@
-// The state of var and std: two passes over each block, and the update of Chan, Golub and LeVeque
-// to join blocks.
+// The state of var and std: two passes over each block, joined by the update of Chan, Golub
+// and LeVeque, "Algorithms for computing the sample variance" (1983).
 //
 // b counts the values. They are taken relative to the first, c, which keeps a large mean from
 // hiding the spread, and times a power of two, which keeps their squares in range. That scale's
@@ -9,8 +9,8 @@
 // way, and take their values again if the state is not `in_range`.
 #pragma once
 
-#include "math/binary_scale.h"
-#include "reduce/state.h"
+#include "metal/math/binary_scale.h"
+#include "metal/reduce/state.h"
 
 namespace mk {
 namespace reduce {

@@ -2,7 +2,7 @@
 // on the CPU, and I is an unsigned integer like it. Each operator says what the members mean.
 #pragma once
 
-#include "portable/language.h"
+#include "metal/portable/language.h"
 
 namespace mk {
 namespace reduce {

@@ -1,10 +1,10 @@
 // A thread's states: one for each of its C::rows outputs, and for each operator in C::ops.
 #pragma once
 
-#include "portable/math.h"
-#include "portable/threads.h"
-#include "portable/wide.h"
-#include "reduce/operators.h"
+#include "metal/portable/math.h"
+#include "metal/portable/threads.h"
+#include "metal/portable/wide.h"
+#include "metal/reduce/operators.h"
 
 namespace mk {
 namespace reduce {
@@ -35,7 +35,7 @@ struct States {
       ByKind<Op, typename C::SumOut,
              typename Either<Op == op_all || Op == op_any, bool, typename C::OrderedOut>::Type,
              typename C::RealOut>;
-  using R = Reducer<Op, V, uint, ScalarMath, C::softmax, Kind>;
+  using R = Reducer<Op, V, uint, ScalarMath, C::epilogue, Kind>;
   using S = State<V, uint>;
 
   S states[C::rows];
@@ -80,7 +80,7 @@ struct States {
     return fits;
   }
 
-  // Afterwards the first lane of each output holds its state; for softmax, all do.
+  // Afterwards the first lane of each output holds its state; for an epilogue, all do.
   MK_INLINE void merge_lanes(threadgroup float* memory, uint index) thread {
     constexpr uint step = C::across ? C::threads / C::lanes : 1;
     constexpr uint shuffled_lanes = step >= simd_lanes             ? 1
@@ -105,7 +105,7 @@ struct States {
         barrier();
         if (lane % shuffled_lanes == 0) shared[lane / shuffled_lanes] = states[r];
         barrier();
-        if (lane == 0 || C::softmax != no_softmax) {
+        if (lane == 0 || C::epilogue != no_epilogue) {
           states[r] = shared[0];
           for (uint slot = 1; slot < slots; slot++) states[r] = R::merge(states[r], shared[slot]);
         }

@@ -10,7 +10,7 @@ import mlx.core as mx
 
 from mlx_kernels import _products, fft, hadamard, reduce
 from mlx_kernels._patch import routes
-from mlx_kernels.reduce._call import NAMES
+from mlx_kernels.reduce._kernel import NAMES
 
 Function = Callable[..., Any]
 _is_exporting = contextvars.ContextVar("is_exporting", default=False)

@@ -24,8 +24,7 @@ LONG_ROW = 1024
 SMALL_FFT_ON_THE_CPU = 1 << 11
 
 _HAS_GPU = mx.is_available(mx.gpu)
-_HALVES = (mx.bfloat16, mx.float16)
-_FLOATS = (mx.float32, *_HALVES)
+_FLOATS = (mx.float32, mx.bfloat16, mx.float16)
 _INEXACT = (*_FLOATS, mx.float64, mx.complex64)
 _SHORT_POWERS = {1 << k for k in range(1, 14)}
 # The dtypes in which one kernel of stock MLX is right. It sums half precision without widening it.
@@ -80,10 +79,16 @@ def transform(name: str) -> Route:
         # It is as fast only where it needs no pass to cast, pad, transpose or scale.
         length = a.shape[-1]
         plain = axis in (-1, a.ndim - 1) and n in (None, length) and norm == "backward"
-        is_smooth = length <= 1 << 14 and (2 * 3 * 5 * 7 * 11 * 13) ** 14 % length == 0
+        is_smooth = length <= 1 << 14 and _has_no_prime_factor_over_13(length)
         return plain and is_smooth and a.dtype == mx.complex64
 
     return keeps
+
+
+def _has_no_prime_factor_over_13(length: int) -> bool:
+    while (factor := math.gcd(length, math.factorial(13))) > 1:
+        length //= factor
+    return length == 1
 
 
 def hadamard(a: mx.array, /, *_: Any, stream: Any = None, **__: Any) -> bool:

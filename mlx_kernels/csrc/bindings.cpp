@@ -1,12 +1,12 @@
-#include "bindings.h"
+#include "csrc/bindings.h"
 
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include "csrc/runtime/cpu/isa.h"
+#include "csrc/runtime/cpu/parallel_for.h"
 #include "mlx/utils.h"
-#include "runtime/isa.h"
-#include "runtime/parallel.h"
 
 namespace mk {
 
@@ -41,7 +41,7 @@ NB_MODULE(_ext, module) {
   module.def("set_simd", &mk::select_isa);
   mk::bind_fft(module);
   mk::bind_hadamard(module);
-  mk::bind_masked(module);
+  mk::bind_matmul(module);
   mk::bind_reduce(module);
   mk::bind_test_seam(module.def_submodule("seam"));
 }

@@ -17,7 +17,7 @@ mx::Stream stream_for(const char* op, nb::handle stream, const mx::array& input)
 
 void bind_fft(nb::module_& module);
 void bind_hadamard(nb::module_& module);
-void bind_masked(nb::module_& module);
+void bind_matmul(nb::module_& module);
 void bind_reduce(nb::module_& module);
 void bind_test_seam(nb::module_ module);
 

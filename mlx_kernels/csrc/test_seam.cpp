@@ -3,10 +3,10 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
-#include "bindings.h"
-#include "runtime/nvrtc.h"
-#include "runtime/op.h"
-#include "runtime/source.h"
+#include "csrc/bindings.h"
+#include "csrc/runtime/gpu/nvrtc.h"
+#include "csrc/runtime/gpu/source.h"
+#include "csrc/runtime/graph/op.h"
 
 namespace mk {
 
@@ -54,12 +54,12 @@ class PythonLauncher : public Launcher {
 
 void bind_test_seam(nb::module_ module) {
   nb::class_<GpuLimits>(module, "GpuLimits")
-      .def(nb::init<int, int, int, int64_t, bool>(),
+      .def(nb::init<int, int, int, int64_t, bool, int>(),
            nb::arg("max_threads") = apple_limits.max_threads,
            nb::arg("threadgroup_bytes") = apple_limits.threadgroup_bytes,
            nb::arg("cores") = apple_limits.cores,
-           nb::arg("max_launch_work") = apple_limits.max_launch_work,
-           nb::arg("background_products") = false);
+           nb::arg("max_launch_work") = apple_limits.max_launch_work, nb::arg("has_wgmma") = false,
+           nb::arg("registers") = apple_limits.registers);
   nb::enum_<Access>(module, "Access")
       .value("read", Access::read)
       .value("create", Access::create)
@@ -68,6 +68,7 @@ void bind_test_seam(nb::module_ module) {
       .def_ro("function", &Launch::function)
       .def_ro("groups", &Launch::groups)
       .def_ro("threads", &Launch::threads)
+      .def_ro("registers", &Launch::registers)
       .def_ro("threadgroup_bytes", &Launch::threadgroup_bytes)
       .def_prop_ro("config", [](const Launch& launch) { return launch.config.text(); })
       .def_prop_ro("name", &kernel_name)

@@ -3,11 +3,10 @@
 import mlx.core as mx
 
 from mlx_kernels import _ext
-from mlx_kernels._arguments import Stream, axis_from_end
+from mlx_kernels._arguments import Stream, axis_from_end, choice
 from mlx_kernels.fft import _checks
 
-# In the order of csrc/fft/convolve.h.
-MODES = ("full", "same", "valid", "causal")
+_MODES = dict(_ext.ConvolutionMode.__members__)
 
 
 def fftconvolve(
@@ -19,12 +18,11 @@ def fftconvolve(
     """
     op = "fftconvolve"
     a, b = _checks.samples(op, "a", a, stream), _checks.samples(op, "b", b, stream)
-    if mode not in MODES:
-        raise ValueError(f"[{op}] mode must be one of {MODES}, got {mode!r}.")
+    chosen = choice(op, "mode", mode, _MODES)
     from_end = axis_from_end(op, axis, max(a.ndim, b.ndim))
     if -from_end > min(a.ndim, b.ndim):
         raise ValueError(
             f"[{op}] Shapes {a.shape} and {b.shape} must both have axis {axis}. "
             "Add axes of size 1 to the shorter."
         )
-    return _ext.fftconvolve(a, b, MODES.index(mode), from_end, stream)
+    return _ext.fftconvolve(a, b, chosen, from_end, stream)

@@ -5,12 +5,11 @@ from typing import NamedTuple
 import mlx.core as mx
 
 from mlx_kernels import _ext
-from mlx_kernels._arguments import Stream, flag, integer, real
+from mlx_kernels._arguments import Stream, choice, flag, integer, real
 from mlx_kernels._products import block_masked_mm
 from mlx_kernels.fft import _checks
 
-# In the order of metal/fft/params.h.
-PAD_MODES = ("constant", "reflect", "edge")
+_PAD_MODES = dict(_ext.Padding.__members__)
 # A frame up to this long fits one threadgroup on every GPU, with its powers beside it.
 MAX_FUSED_FILTERBANK = 4096
 
@@ -169,7 +168,5 @@ def _weights(op: str, name: str, weights: mx.array, stream: Stream) -> mx.array:
     return weights.astype(mx.float32, stream=stream)
 
 
-def _padding(op: str, pad_mode: str) -> int:
-    if pad_mode not in PAD_MODES:
-        raise ValueError(f"[{op}] pad_mode must be one of {PAD_MODES}, got {pad_mode!r}.")
-    return PAD_MODES.index(pad_mode)
+def _padding(op: str, pad_mode: str) -> _ext.Padding:
+    return choice(op, "pad_mode", pad_mode, _PAD_MODES)

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 import mlx.core as mx
 
 from mlx_kernels._arguments import Stream, wrong_kind
-from mlx_kernels.reduce._call import NAMES, Axis, reduce
+from mlx_kernels.reduce._call import reduce
+from mlx_kernels.reduce._kernel import NAMES, Axis
 
 
 def sum(

@@ -1,57 +1,60 @@
 """The reductions that the kernel lacks, of complex values and of wide integers."""
 
+from collections.abc import Callable
+
 import mlx.core as mx
 
 from mlx_kernels._arguments import Stream
-from mlx_kernels.reduce._call import SOFTMAXES, Axis, reduce
+from mlx_kernels.reduce._kernel import SOFTMAXES, CheckedAxis, kernel_for
+
+# One reduction by the kernel, with the call's own options unless it is given others.
+Direct = Callable[..., mx.array]
 
 
 def reduce_composed(
     op: str,
     names: tuple[str, ...],
     a: mx.array,
-    axis: Axis,
+    axis: CheckedAxis,
     keepdims: bool,
     where: mx.array | None,
     dtype: mx.Dtype | None,
     stream: Stream,
     ddof: float,
 ) -> list[mx.array]:
+    def direct(
+        name: str,
+        x: mx.array,
+        keepdims: bool = keepdims,
+        where: mx.array | None = where,
+        dtype: mx.Dtype | None = None,
+    ) -> mx.array:
+        return kernel_for(op, (name,), x.ndim, axis, keepdims, dtype, ddof)(x, where, None)[0]
+
     with mx.stream(stream or mx.default_stream(mx.default_device())):
         if a.dtype != mx.complex64:
-            return [
-                reduce(
-                    op,
-                    (name,),
-                    _operand(op, name, a, axis, where, dtype),
-                    axis,
-                    keepdims,
-                    where,
-                    dtype,
-                    None,
-                    ddof,
-                )[0]
-                for name in names
-            ]
-        return [
-            _cast(op, _of_complex(op, name, a, axis, keepdims, where, ddof), dtype)
-            for name in names
-        ]
+            return [_of_integers(direct, name, a, where, dtype) for name in names]
+        results = {name: _cast(op, _of_complex(direct, name, a, where), dtype) for name in names}
+        if "logsumexp" in results and not keepdims:
+            results["logsumexp"] = results["logsumexp"].squeeze(
+                range(a.ndim) if axis is None else axis
+            )
+        return list(results.values())
 
 
-def _operand(
-    op: str, name: str, a: mx.array, axis: Axis, where: mx.array | None, dtype: mx.Dtype | None
+def _of_integers(
+    direct: Direct, name: str, a: mx.array, where: mx.array | None, dtype: mx.Dtype | None
 ) -> mx.array:
     """Where only differences count, they are taken before the integers are rounded to floats."""
-    if name not in ("var", "std", *SOFTMAXES):
-        return a
-    # With a selection, an empty row has a peak too.
-    chosen = mx.array(True) if where is None and a.size == 0 else where
-    (peak,) = reduce(op, ("max",), a, axis, True, chosen, None, None)
-    # A difference may wrap, but is right as an unsigned number.
-    unsigned = mx.uint32 if a.itemsize == 4 else mx.uint64
-    gaps = peak.astype(unsigned) - a.astype(unsigned)
-    return -gaps.astype(mx.float64 if dtype and dtype.size == 8 else mx.float32)
+    if name in ("var", "std", *SOFTMAXES):
+        # With a selection, an empty row has a peak too.
+        chosen = mx.array(True) if where is None and a.size == 0 else where
+        peak = direct("max", a, keepdims=True, where=chosen)
+        # A difference may wrap, but is right as an unsigned number.
+        unsigned = mx.uint32 if a.itemsize == 4 else mx.uint64
+        gaps = peak.astype(unsigned) - a.astype(unsigned)
+        a = -gaps.astype(mx.float64 if dtype and dtype.size == 8 else mx.float32)
+    return direct(name, a, dtype=dtype)
 
 
 def _cast(op: str, result: mx.array, dtype: mx.Dtype | None) -> mx.array:
@@ -64,14 +67,8 @@ def _cast(op: str, result: mx.array, dtype: mx.Dtype | None) -> mx.array:
     return result.astype(dtype)
 
 
-def _of_complex(
-    op: str, name: str, a: mx.array, axis: Axis, keepdims: bool, where: mx.array | None, ddof: float
-) -> mx.array:
-    def direct(
-        name: str, x: mx.array, keepdims: bool = keepdims, where: mx.array | None = where
-    ) -> mx.array:
-        return reduce(op, (name,), x, axis, keepdims, where, None, None, ddof)[0]
-
+def _of_complex(direct: Direct, name: str, a: mx.array, where: mx.array | None) -> mx.array:
+    """The result of logsumexp keeps the reduced axes."""
     if name == "absmax":
         return direct("max" if where is None and a.size else name, _hypot(a.real, a.imag))
     if name == "var":
@@ -93,8 +90,7 @@ def _of_complex(
         return mx.where(everything, powers / total, 0)
     if name == "log_softmax":
         return mx.where(everything, a - base - mx.log(total), -mx.inf)
-    result = mx.where(empty, -mx.inf, base + mx.log(total))
-    return result if keepdims else mx.squeeze(result, axis if axis is not None else range(a.ndim))
+    return mx.where(empty, -mx.inf, base + mx.log(total))
 
 
 def _hypot(x: mx.array, y: mx.array) -> mx.array:

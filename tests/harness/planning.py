@@ -13,7 +13,7 @@ H100 = seam.GpuLimits(
     threadgroup_bytes=227 << 10,
     cores=132,
     max_launch_work=2**62,
-    background_products=True,
+    has_wgmma=True,
 )
 
 

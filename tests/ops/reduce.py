@@ -7,7 +7,7 @@ import numpy as np
 
 import mlx_kernels as mk
 from mlx_kernels import reference
-from mlx_kernels.reduce._call import NAMES, SOFTMAXES
+from mlx_kernels.reduce._kernel import NAMES, SOFTMAXES
 from tests.harness.entry import Case, Entry, Operand, Refusal
 from tests.ops.hadamard import BF16, F32, INEXACT, INTEGERS
 

@@ -243,7 +243,7 @@ def test_stacked_block_rows_each_follow_their_own_masks(block, layout):
         to_numpy(a), to_numpy(b), block, to_numpy(scales), to_numpy(kept), fill=2.0
     )
     mx.eval(a := layout(spoiled(a, kept, block, block)))
-    hopper = seam.GpuLimits(cores=1, background_products=True)
+    hopper = seam.GpuLimits(cores=1, has_wgmma=True)
 
     def product():
         return mk.block_masked_mm(a, b, block, scales, kept, fill=2.0)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import mlx_kernels as mk
-from mlx_kernels.reduce._call import NAMES
+from mlx_kernels.reduce._kernel import NAMES
 from mlx_kernels.reference import reduction, to_numpy
 from tests.harness.call import assert_close
 from tests.harness.planning import H100, planned

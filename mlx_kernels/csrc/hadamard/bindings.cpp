@@ -1,8 +1,8 @@
 #include <nanobind/ndarray.h>
 
-#include "bindings.h"
-#include "hadamard/mix.h"
-#include "hadamard/primitive.h"
+#include "csrc/bindings.h"
+#include "csrc/hadamard/primitive.h"
+#include "metal/hadamard/mix.h"
 
 namespace mk {
 

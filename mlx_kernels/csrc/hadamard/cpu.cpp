@@ -1,22 +1,19 @@
 // Cuts a transform into tiles that stay in cache, and hands them to the threads.
-#include "hadamard/cpu.h"
+#include "csrc/hadamard/cpu.h"
 
-#include "hadamard/cpu_kernel.h"
-#include "runtime/arithmetic.h"
-#include "runtime/host_memory.h"
-#include "runtime/parallel.h"
+#include "csrc/hadamard/cpu_kernel.h"
+#include "csrc/hadamard/tuning.h"
+#include "csrc/runtime/arithmetic.h"
+#include "csrc/runtime/cpu/host_memory.h"
+#include "csrc/runtime/cpu/parallel_for.h"
 
 namespace mk::hadamard {
 
 namespace {
 
-// In values: tiles aim at the first-level cache, and must fit the second.
-constexpr int64_t small_tile = 1 << 11;
-constexpr int64_t large_tile = 1 << 17;
-
 int64_t tile_columns(const Pass& pass) {
-  int64_t wanted =
-      std::clamp<int64_t>(power_below(large_tile / 4 / pass.length), widest_lanes, 256);
+  int64_t wanted = std::clamp<int64_t>(power_below(cpu_tuning.large_tile / 4 / pass.length),
+                                       widest_lanes, cpu_tuning.most_columns);
   return std::min(power_above(pass.column_count()), wanted);
 }
 
@@ -58,7 +55,7 @@ void run_pass(const Pass& pass, const Factor& factor, const void* in, const void
   job.tile_columns = tile_columns(pass);
   int64_t row_values = pass.length * job.tile_columns;
   job.interleave = pass.order > 1 ? ceil_div(widest_lanes, row_values / pass.order) : 1;
-  job.tile_rows = std::max(job.interleave, power_below(small_tile / row_values));
+  job.tile_rows = std::max(job.interleave, power_below(cpu_tuning.small_tile / row_values));
 
   const CpuKernel& kernel = selected_hadamard_kernel();
   int64_t tiles = ceil_div(job.rows, job.tile_rows) * ceil_div(job.columns, job.tile_columns);
@@ -73,7 +70,7 @@ void run_pass(const Pass& pass, const Factor& factor, const void* in, const void
 void run_on_cpu(const Settings& settings, const Views& views, const void* const* inputs,
                 void* const* outputs) {
   auto passes = make_passes(settings, views, [](const Pass& pass) {
-    return pass.length * tile_columns(pass) <= large_tile;
+    return pass.length * tile_columns(pass) <= cpu_tuning.large_tile;
   });
   // Later passes work in place. Half precision waits in float32 scratch, to be rounded once.
   std::optional<HostMemory> scratch;

@@ -1,8 +1,9 @@
-// What the CPU's SIMD variants are told about a pass. Plain data only; see runtime/simd.h.
+// What the CPU's SIMD variants are told about a pass. Plain data only; see
+// csrc/runtime/simd/vector.h.
 #pragma once
 
-#include "runtime/element.h"
-#include "runtime/isa.h"
+#include "csrc/runtime/cpu/isa.h"
+#include "csrc/runtime/element.h"
 
 namespace mk::hadamard {
 

@@ -1,6 +1,7 @@
-// Takes each tile from memory through its sweeps and back.
-#include "hadamard/sweeps.h"
-#include "runtime/rows.h"
+// The fast Walsh-Hadamard transform on the CPU. Each tile goes from memory to a buffer, through
+// sweeps of butterflies in registers, and back.
+#include "csrc/hadamard/sweeps.h"
+#include "csrc/runtime/simd/rows.h"
 
 namespace mk::MK_ISA {
 

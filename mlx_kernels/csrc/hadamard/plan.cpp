@@ -1,7 +1,7 @@
-#include "hadamard/plan.h"
+#include "csrc/hadamard/plan.h"
 
-#include "hadamard/tiling.h"
-#include "runtime/arithmetic.h"
+#include "csrc/hadamard/tiling.h"
+#include "csrc/runtime/arithmetic.h"
 
 namespace mk::hadamard {
 
@@ -88,7 +88,7 @@ void add_pass(Plan& plan, const Pass& pass, const Factor& factor, Binding from, 
               const GpuLimits& limits) {
   Tiling t = *choose_tiling(pass, limits);
   std::string kernel = t.pitch > 0 ? "with_matrix" : "in_registers";
-  Launch launch{"hadamard/" + kernel + ".h", "hadamard::" + kernel, configure(pass, t)};
+  Launch launch{"metal/hadamard/" + kernel + ".h", "hadamard::" + kernel, configure(pass, t)};
   launch.threads = t.threads;
   launch.threadgroup_bytes = t.bytes;
   launch.registers = t.registers;

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "hadamard/problem.h"
-#include "runtime/plan.h"
+#include "csrc/hadamard/problem.h"
+#include "csrc/runtime/gpu/plan.h"
 
 namespace mk::hadamard {
 

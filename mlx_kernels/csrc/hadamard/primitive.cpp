@@ -1,13 +1,13 @@
 // The Hadamard transform's place in the graph: shapes, derivatives and vmap.
-#include "hadamard/primitive.h"
+#include "csrc/hadamard/primitive.h"
 
-#include "hadamard/cpu.h"
-#include "hadamard/plan.h"
+#include "csrc/broadcast/broadcast_like.h"
+#include "csrc/broadcast/sum_to.h"
+#include "csrc/hadamard/cpu.h"
+#include "csrc/hadamard/plan.h"
+#include "csrc/runtime/cache.h"
+#include "csrc/runtime/graph/op.h"
 #include "mlx/ops.h"
-#include "runtime/cache.h"
-#include "runtime/op.h"
-#include "sum_to/broadcast.h"
-#include "sum_to/primitive.h"
 
 namespace mk::hadamard {
 
@@ -91,7 +91,7 @@ class Hadamard : public Op {
            settings_.inverse);
   }
 
-  std::optional<mx::Strides> output_strides(const Views& inputs) const override {
+  std::optional<mx::Strides> output_strides(const Views& inputs, int) const override {
     return dense_strides(inputs[0].shape, memory_order(inputs[0]));
   }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "hadamard/problem.h"
+#include "csrc/hadamard/problem.h"
 
 namespace mk::hadamard {
 

@@ -1,17 +1,14 @@
-#include "hadamard/problem.h"
-
-#include "runtime/dims.h"
+#include "csrc/hadamard/problem.h"
 
 #include <numeric>
 
-#include "hadamard/cpu_kernel.h"
+#include "csrc/hadamard/cpu_kernel.h"
+#include "csrc/hadamard/tuning.h"
+#include "csrc/runtime/dims.h"
 
 namespace mk::hadamard {
 
 namespace {
-
-// A first pass of this length is fast everywhere. It grows only to save a pass.
-constexpr int64_t preferred_low_length = 8192;
 
 Dims collapsed(const Dims& dims) {
   Dims result;

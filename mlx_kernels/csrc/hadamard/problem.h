@@ -4,8 +4,8 @@
 #include <functional>
 #include <memory>
 
-#include "hadamard/params.h"
-#include "runtime/view.h"
+#include "csrc/runtime/view.h"
+#include "metal/hadamard/params.h"
 
 namespace mk::hadamard {
 

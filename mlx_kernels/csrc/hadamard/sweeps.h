@@ -1,9 +1,9 @@
 // The CPU's loops over a tile's buffer. Each reads and writes every vector once.
 #pragma once
 
-#include "hadamard/cpu_kernel.h"
-#include "hadamard/mix.h"
-#include "runtime/simd.h"
+#include "csrc/hadamard/cpu_kernel.h"
+#include "csrc/runtime/simd/vector.h"
+#include "metal/hadamard/mix.h"
 
 namespace mk::MK_ISA {
 

@@ -1,18 +1,12 @@
-#include "hadamard/tiling.h"
+#include "csrc/hadamard/tiling.h"
 
-#include "hadamard/mix.h"
-#include "runtime/arithmetic.h"
+#include "csrc/hadamard/tuning.h"
+#include "csrc/runtime/arithmetic.h"
+#include "metal/hadamard/mix.h"
 
 namespace mk::hadamard {
 
 namespace {
-
-constexpr int simd_lanes = 32;
-// Apple GPUs have 128 registers a thread. Half of them hold the tile.
-constexpr int max_thread_values = 64;
-constexpr int max_threads = 512;
-// Narrower tiles would use only part of each 32-byte piece of memory that they fetch.
-constexpr int min_columns = 8;
 
 int vector_width(const Pass& pass) {
   int64_t extent = pass.columns.empty() ? pass.run() : pass.columns[0].extent;
@@ -24,9 +18,11 @@ bool is_half(Element element) {
 }
 
 std::optional<Tiling> in_registers(const Pass& pass, int columns, const GpuLimits& limits) {
-  constexpr int usual_threads = 128, usual_thread_values = 32;
+  constexpr int usual_threads = gpu_tuning.usual_threads,
+                usual_thread_values = gpu_tuning.usual_thread_values;
   Tiling t{};
-  t.width = std::min<int>(vector_width(pass), power_below(max_thread_values / pass.order));
+  t.width =
+      std::min<int>(vector_width(pass), power_below(gpu_tuning.most_thread_values / pass.order));
   // Two values from each of 28 lines would leave few groups on a core, and one fills the lanes.
   bool slim = is_half(pass.in) && pass.order == 28 && pass.run() * columns == simd_lanes;
   if (slim) t.width = 1;
@@ -49,10 +45,12 @@ std::optional<Tiling> in_registers(const Pass& pass, int columns, const GpuLimit
   int row_values = pass.length * t.columns, row_items = t.lanes * t.second_radix;
   t.rows = std::max(power_below(usual_threads / row_items),
                     power_below(usual_threads * usual_thread_values / row_values));
-  t.threads = std::clamp(row_items, usual_threads, std::min(limits.max_threads, max_threads));
+  t.threads =
+      std::clamp(row_items, usual_threads, std::min(limits.max_threads, gpu_tuning.most_threads));
   int values = t.rows * row_values;
   for (int item : {t.first_radix * t.width, t.second_radix * t.width}) {
-    if (ceil_div(values / item, t.threads) * item > max_thread_values) return std::nullopt;
+    if (ceil_div(values / item, t.threads) * item > gpu_tuning.most_thread_values)
+      return std::nullopt;
   }
 
   t.part = t.width;
@@ -62,9 +60,12 @@ std::optional<Tiling> in_registers(const Pass& pass, int columns, const GpuLimit
     if (t.part == 0) return std::nullopt;
     t.bytes = values / t.width * t.part * 4;
   }
-  // Half precision has twice the arithmetic for each byte, so it needs more groups on a core.
-  t.registers = slim ? 64 : !is_half(pass.in) || (one_round && pass.order == 28) ? 128 : 84;
-  t.prefetch = is_half(pass.in) && (values >= 10000 || (pass.order == 28 && !slim));
+  bool is_roomy = !is_half(pass.in) || (one_round && pass.order == 28);
+  t.registers = slim       ? thread_registers.slim
+                : is_roomy ? thread_registers.roomy
+                           : thread_registers.half_precision;
+  t.prefetch = is_half(pass.in) &&
+               (values >= gpu_tuning.least_prefetched_values || (pass.order == 28 && !slim));
   return t;
 }
 
@@ -89,9 +90,9 @@ std::optional<Tiling> with_matrix(const Pass& pass, int columns, const GpuLimits
   t.lanes = std::min<int>(row_line / t.width, simd_lanes);
   t.first_radix = 1;
   t.second_radix = row_line / t.width / t.lanes;
-  if (t.second_radix * t.width > max_thread_values) return std::nullopt;
+  if (t.second_radix * t.width > gpu_tuning.most_thread_values) return std::nullopt;
 
-  int wanted = std::min(8192, limits.threadgroup_bytes / 8) / pass.order;
+  int wanted = std::min(gpu_tuning.usual_tile_values, limits.threadgroup_bytes / 8) / pass.order;
   int line = std::clamp<int>(std::max<int64_t>(power_below(wanted), 32), row_line, most_line);
   t.rows = line / row_line;
   // Four more than a multiple of 32 puts the lines that a simdgroup reads in different banks.
@@ -99,22 +100,27 @@ std::optional<Tiling> with_matrix(const Pass& pass, int columns, const GpuLimits
   t.bytes = pass.order * t.pitch * 4;
 
   t.terms = split_terms(pass);
-  // Smaller orders are bound by memory, and would only pay for the further steps.
-  t.halves = pass.paired && pass.order >= 256 ? 2 : 1;
+  t.halves = pass.paired && pass.order >= gpu_tuning.least_halved_order ? 2 : 1;
   int tiles = ceil_div(pass.order / t.halves, 16);
-  int most_simdgroups = std::min(limits.max_threads, max_threads) / simd_lanes;
+  int most_simdgroups = std::min(limits.max_threads, gpu_tuning.most_threads) / simd_lanes;
   t.row_groups = std::min<int>(ceil_div(tiles, t.halves > t.terms ? 2 : 4), most_simdgroups);
   t.row_tiles = ceil_div(tiles, t.row_groups);
   t.column_tiles = std::min<int>({4, line / 8, int(power_below(16 / t.row_tiles / t.halves))});
-  int simdgroups = std::min(t.bytes > (t.halves == 2 ? 114 : 200) << 10 ? 16 : 8, most_simdgroups);
+  int lone = t.halves == 2 ? gpu_tuning.lone_halved_kilobytes : gpu_tuning.lone_kilobytes;
+  int simdgroups = std::min(t.bytes > lone << 10 ? 16 : 8, most_simdgroups);
   int chunks = std::min<int>(line / 8 / t.column_tiles, power_below(simdgroups / t.row_groups));
   t.threads = t.row_groups * chunks * simd_lanes;
 
   int vectors = pass.order * line / t.width;
-  t.load_count = batch_size(vectors, t.threads, is_half(pass.in) && !pass.signs_before ? 28 : 16);
-  t.store_count = batch_size(vectors / t.second_radix, t.threads, 6 / t.second_radix);
-  t.registers = t.row_tiles * t.halves > 3 ? 128 : t.terms == 1 ? 84 : 100;
-  t.prefetch = is_half(pass.in) || pass.order * line >= 10000;
+  t.load_count = batch_size(
+      vectors, t.threads,
+      is_half(pass.in) && !pass.signs_before ? gpu_tuning.half_precision_loads : gpu_tuning.loads);
+  t.store_count =
+      batch_size(vectors / t.second_radix, t.threads, gpu_tuning.stores / t.second_radix);
+  t.registers = t.row_tiles * t.halves > 3 ? thread_registers.roomy
+                : t.terms == 1             ? thread_registers.half_precision
+                                           : thread_registers.split_terms;
+  t.prefetch = is_half(pass.in) || pass.order * line >= gpu_tuning.least_prefetched_values;
   return t;
 }
 
@@ -122,9 +128,9 @@ std::optional<Tiling> with_matrix(const Pass& pass, int columns, const GpuLimits
 
 std::optional<Tiling> choose_tiling(const Pass& pass, const GpuLimits& limits) {
   int widest = std::min<int64_t>(power_above(pass.column_count()), simd_lanes * vector_width(pass));
-  int narrowest = std::min(widest, min_columns);
+  int narrowest = std::min(widest, gpu_tuning.fewest_columns);
   // Wide tiles read long runs of memory, and small ones share a core.
-  while (widest > 32 && pass.length * widest > 8192) widest /= 2;
+  while (widest > 32 && pass.length * widest > gpu_tuning.usual_tile_values) widest /= 2;
   for (int columns = widest; columns >= narrowest; columns /= 2) {
     // Short runs between the m lines are only coalesced by way of threadgroup memory.
     bool long_runs = pass.run() * columns >= (pass.order == 12 ? 16 : 32);

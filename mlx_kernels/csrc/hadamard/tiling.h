@@ -3,8 +3,8 @@
 
 #include <optional>
 
-#include "hadamard/problem.h"
-#include "runtime/plan.h"
+#include "csrc/hadamard/problem.h"
+#include "csrc/runtime/gpu/plan.h"
 
 namespace mk::hadamard {
 

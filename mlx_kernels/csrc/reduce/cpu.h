@@ -1,6 +1,6 @@
 #pragma once
 
-#include "reduce/problem.h"
+#include "csrc/reduce/problem.h"
 
 namespace mk::reduce {
 

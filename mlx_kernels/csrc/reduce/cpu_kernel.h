@@ -1,9 +1,10 @@
-// What the CPU's SIMD variants are told about a reduction. Plain data only; see runtime/simd.h.
+// What the CPU's SIMD variants are told about a reduction. Plain data only; see
+// csrc/runtime/simd/vector.h.
 #pragma once
 
-#include "reduce/params.h"
-#include "runtime/element.h"
-#include "runtime/isa.h"
+#include "csrc/runtime/cpu/isa.h"
+#include "csrc/runtime/element.h"
+#include "metal/reduce/params.h"
 
 namespace mk::reduce {
 
@@ -27,14 +28,14 @@ struct CpuReduction {
   const void* weights;
   Element element, weight_element;
   bool complex;      // the values are real parts, and the weights their imaginary parts
-  bool in_place;     // whether operators can load the input themselves, without a buffer
+  bool unbuffered;   // whether operators can load the input themselves, without a buffer
   uint64_t highest;  // of an integer input
   const Dim *kept, *reduced;
   int kept_rank, reduced_rank;
   int64_t length;
   CpuOperator ops[operators];
   int op_count;
-  Normalize softmax;
+  Epilogue epilogue;
   double ddof;
   bool rescales = false;  // whether a spread guards its range from the start
 
@@ -44,9 +45,9 @@ struct CpuReduction {
   void* saved;  // the states of each split of each tile
 };
 
-// save reduces one split of a tile, finish merges a tile's, and normalize writes one split's
-// softmax. With one split, `whole` does all that.
-enum class Phase { whole, save, finish, normalize };
+// save reduces one split of a tile, finish merges a tile's, and epilogue writes one split's
+// outputs. With one split, `whole` does all that.
+enum class Phase { whole, save, finish, epilogue };
 
 struct CpuKernel {
   size_t (*tile_state_bytes)(const CpuReduction& reduction);

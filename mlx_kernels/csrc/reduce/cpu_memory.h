@@ -1,7 +1,7 @@
 // Moves values between an array of any layout and the buffers that operators work on.
 #pragma once
 
-#include "reduce/cpu_operator.h"
+#include "csrc/reduce/cpu_operator.h"
 
 namespace mk::MK_ISA {
 

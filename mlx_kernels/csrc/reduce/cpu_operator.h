@@ -1,10 +1,10 @@
 // One operator on SIMD vectors, behind an interface that hides its working type.
 #pragma once
 
-#include "reduce/cpu_kernel.h"
-#include "reduce/operators.h"
-#include "runtime/rows.h"
-#include "runtime/vector_math.h"
+#include "csrc/reduce/cpu_kernel.h"
+#include "csrc/runtime/simd/math.h"
+#include "csrc/runtime/simd/rows.h"
+#include "metal/reduce/operators.h"
 
 namespace mk::MK_ISA {
 
@@ -49,7 +49,7 @@ struct OperatorKernel {
   bool (*finish)(const void* states, int width, double ddof, void* results);
 };
 
-template <int Op, typename T, int Mode = no_softmax, int Kind = real_values>
+template <int Op, typename T, int Mode = no_epilogue, int Kind = real_values>
 struct VectorOperator {
   using Unsigned = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
   using V = Vec<T>;
@@ -220,7 +220,7 @@ struct VectorOperator {
                                             merge_lanes, gather_lanes, finish};
 };
 
-template <int Op, int Mode = no_softmax>
+template <int Op, int Mode = no_epilogue>
 const OperatorKernel& float_kernel(Element work, Values kind) {
   if constexpr (Op == op_var || Op == op_std || is_of_spread(Mode)) {
     if (kind == moderate_values && work == Element::f32)
@@ -232,7 +232,7 @@ const OperatorKernel& float_kernel(Element work, Values kind) {
 
 // Calls body with `mode` as a constant, which is at least First.
 template <int First, typename Body>
-MK_INLINE decltype(auto) with_mode(Normalize mode, Body body) {
+MK_INLINE decltype(auto) with_mode(Epilogue mode, Body body) {
   if constexpr (First < log_softmax_gradient) {
     if (mode != First) return with_mode<First + 1>(mode, body);
   }
@@ -240,7 +240,7 @@ MK_INLINE decltype(auto) with_mode(Normalize mode, Body body) {
 }
 
 template <int Op = 0>
-const OperatorKernel& operator_kernel(int op, Element work, Normalize mode, Values kind) {
+const OperatorKernel& operator_kernel(int op, Element work, Epilogue mode, Values kind) {
   if constexpr (Op + 1 < operators) {
     if (op != Op) return operator_kernel<Op + 1>(op, work, mode, kind);
   } else if (mode >= min_gradient) {
@@ -249,7 +249,7 @@ const OperatorKernel& operator_kernel(int op, Element work, Normalize mode, Valu
   }
   if constexpr (Op >= op_prod && Op < op_mean && Op != op_absmax) {
     if (kind == complex_values)
-      return VectorOperator<Op, float, no_softmax, complex_values>::kernel;
+      return VectorOperator<Op, float, no_epilogue, complex_values>::kernel;
   }
   if constexpr (Op < op_mean) {
     if (work == Element::u64) return VectorOperator<Op, uint64_t>::kernel;

@@ -1,5 +1,6 @@
-// Reduces tiles a buffer at a time, and merges the buffers' states pairwise.
-#include "reduce/cpu_softmax.h"
+// Reductions on the CPU, by blocked pairwise merging. A tile is reduced one buffer at a time, and
+// the buffers' states are merged as in pairwise summation.
+#include "csrc/reduce/cpu_epilogue.h"
 
 namespace mk::MK_ISA {
 
@@ -47,20 +48,20 @@ class Worker {
   void choose_kernels(bool rescales) {
     Values kind = r_.complex ? complex_values : rescales ? real_values : moderate_values;
     for (int i = 0; i < r_.op_count; i++)
-      kernels_[i] = &operator_kernel(r_.ops[i].op, r_.ops[i].work, r_.softmax, kind);
+      kernels_[i] = &operator_kernel(r_.ops[i].op, r_.ops[i].work, r_.epilogue, kind);
   }
 
   // Returns false if it finds that the values were not moderate.
   bool attempt(Phase phase, int64_t task) {
-    bool by_split = phase == Phase::save || phase == Phase::normalize;
+    bool by_split = phase == Phase::save || phase == Phase::epilogue;
     // Neighbouring tasks take the same terms, which narrow columns share in the cache.
     int64_t tile = by_split ? task % r_.tiles : task;
     int64_t first = by_split ? task / r_.tiles * r_.share : 0,
             end = least(first + r_.share, r_.length);
     tile_ = tile_at(r_, tile);
     char* saved = static_cast<char*>(r_.saved) + tile * r_.splits * state_bytes_;
-    if (phase == Phase::normalize) {
-      write_softmax(saved, first, end);
+    if (phase == Phase::epilogue) {
+      write_epilogue(saved, first, end);
       return true;
     }
 
@@ -81,10 +82,10 @@ class Worker {
 
     for (int i = 0; along_ && i < r_.op_count; i++)
       kernels_[i]->merge_lanes(stack_ + i * operator_bytes_);
-    if (!r_.softmax) return write_results();
-    if (is_of_spread(r_.softmax) && !kernels_[0]->finish(stack_, tile_.outputs, r_.ddof, values_))
+    if (!r_.epilogue) return write_results();
+    if (is_of_spread(r_.epilogue) && !kernels_[0]->finish(stack_, tile_.outputs, r_.ddof, values_))
       return false;
-    phase == Phase::whole ? write_softmax(stack_, first, end)
+    phase == Phase::whole ? write_epilogue(stack_, first, end)
                           : void(memcpy(saved, stack_, state_bytes_));
     return true;
   }
@@ -112,9 +113,9 @@ class Worker {
       for (int i = 0; i < r_.op_count; i++) kernels_[i]->clear(r_, top(i), tile_.outputs);
       for (int b = 0; b < buffers && first < end; b++, first += most) {
         int count = least(most, end - first);
-        int done = !r_.in_place ? 0
-                   : along_     ? add_in_place_along(first, count)
-                                : add_in_place_across(first, count);
+        int done = !r_.unbuffered ? 0
+                   : along_       ? add_unbuffered_along(first, count)
+                                  : add_unbuffered_across(first, count);
         if (done < count) add_buffer(first + done, count - done);
       }
       push();
@@ -145,7 +146,7 @@ class Worker {
   }
 
   // These two return how many of the terms they took.
-  int add_in_place_along(int64_t first, int count) {
+  int add_unbuffered_along(int64_t first, int count) {
     if (count < lanes<float>) return 0;
     constexpr int lead_bytes = 8192;
     Runs run = {input_at(first), r_.element, 1, count, 0, 0, lead_bytes / in_bytes_, first};
@@ -153,7 +154,7 @@ class Worker {
     return count;
   }
 
-  int add_in_place_across(int64_t first, int count) {
+  int add_unbuffered_across(int64_t first, int count) {
     int64_t pitch = r_.reduced[0].stride;
     if (tile_.outputs % lanes<float> != 0 || pitch == 0) return 0;
     count -= count % block_vectors;
@@ -192,7 +193,7 @@ class Worker {
     };
     T* values = read(values_of(r_), values_);
     T* kept = r_.where ? read(where_of(r_), kept_) : nullptr;
-    T* weights = r_.complex || sums_weights(r_.softmax) ? read(weights_of(r_), weights_) : values;
+    T* weights = r_.complex || sums_weights(r_.epilogue) ? read(weights_of(r_), weights_) : values;
     if (!along_) {
       whole = {values, kept, weights, r_.tile_outputs, count, tile_.outputs, first, 1, 0};
       return;
@@ -228,8 +229,8 @@ class Worker {
     return true;
   }
 
-  void write_softmax(const char* states, int64_t first, int64_t end) {
-    write_normalized(r_, {tile_, states, first, end}, values_);
+  void write_epilogue(const char* states, int64_t first, int64_t end) {
+    write_epilogue_of(r_, {tile_, states, first, end}, values_);
   }
 
   const CpuReduction& r_;

@@ -1,17 +1,17 @@
-#include "reduce/derivatives.h"
+#include "csrc/reduce/derivatives.h"
 
+#include "csrc/broadcast/broadcast_like.h"
+#include "csrc/elementwise/ops.h"
+#include "csrc/reduce/other_factors.h"
 #include "mlx/ops.h"
-#include "reduce/other_factors.h"
-#include "scaled_gap/primitive.h"
-#include "sum_to/broadcast.h"
 
 namespace mk::reduce {
 
 namespace {
 
 // Of min, max or absmax.
-Normalize gradient_of(int op) {
-  return Normalize(min_gradient + (op - op_min));
+Epilogue gradient_of(int op) {
+  return Epilogue(min_gradient + (op - op_min));
 }
 
 }  // namespace
@@ -24,21 +24,22 @@ Derivatives::Derivatives(const std::vector<mx::array>& primals, const Settings& 
 
 mx::array Derivatives::unfused(const mx::array& weights) const {
   mx::Dtype dtype = dtype_of(settings_.real_out);
-  if (is_of_spread(settings_.softmax))
-    return along_slopes(settings_.softmax == var_gradient ? op_var : op_std, weights, dtype);
-  bool of_ties = counts_ties(settings_.softmax);
-  mx::array p = of_ties ? fused(settings_.softmax, number(1), working_) : probabilities();
+  if (is_of_spread(settings_.epilogue))
+    return along_slopes(settings_.epilogue == var_gradient ? op_var : op_std, weights, dtype);
+  bool of_ties = counts_ties(settings_.epilogue);
+  mx::array p = of_ties ? fused(settings_.epilogue, number(1), working_) : probabilities();
   mx::array w = selected(broadcast_like(weights, p, stream_));
-  if (weighs_rows(settings_.softmax)) return scale_gap(p, std::nullopt, w, dtype, stream_);
-  return selected(settings_.softmax == softmax_gradient
-                      ? scale_gap(w, reduced(op_sum, times(p, w)), p, dtype, stream_)
-                      : scale_gap(w, times(p, reduced(op_sum, w)), std::nullopt, dtype, stream_));
+  if (weighs_rows(settings_.epilogue)) return elementwise::multiply(p, w, dtype, stream_);
+  return selected(
+      settings_.epilogue == softmax_gradient
+          ? elementwise::scale_difference(w, reduced(op_sum, times(p, w)), p, dtype, stream_)
+          : elementwise::subtract(w, times(p, reduced(op_sum, w)), dtype, stream_));
 }
 
 // A softmax, in which a row of -inf gives zeros that have no derivative.
 mx::array Derivatives::probabilities() const {
   mx::array alive = mx::not_equal(reduced(op_logsumexp, x_), number(-INFINITY), stream_);
-  return times(reduced(op_logsumexp, times(x_, alive), plain_softmax), alive);
+  return keep(reduced(op_logsumexp, keep(x_, alive), plain_softmax), alive);
 }
 
 mx::array Derivatives::length(bool inverted) const {
@@ -73,7 +74,7 @@ Derivatives::Slopes Derivatives::slopes(int op) const {
       // A constant row has the slope 0.
       mx::array spread = reduced(op_std, x_), varies = mx::not_equal(spread, number(0), stream_);
       spread = mx::where(varies, spread, number(1), stream_);
-      return {selected(x_), mean, times(share(times(spread, freedom)), varies)};
+      return {selected(x_), mean, keep(share(times(spread, freedom)), varies)};
     }
     default:
       return {fused(gradient_of(op), number(1), working_), std::nullopt, number(1)};
@@ -87,6 +88,11 @@ mx::array Derivatives::shares_of_ties(int op) const {
   return selected(mx::divide(ties, reduced(op_sum, ties), stream_));
 }
 
+mx::array Derivatives::centred_times(const Slopes& s, const mx::array& by, mx::Dtype dtype) const {
+  return s.centre ? elementwise::scale_difference(s.values, *s.centre, by, dtype, stream_)
+                  : elementwise::multiply(s.values, by, dtype, stream_);
+}
+
 mx::array Derivatives::push_forward(int op, const mx::array& given, mx::Dtype dtype) const {
   // MLX passes a tangent of any dtype on.
   bool alike = (given.dtype() == mx::complex64) == (x_.dtype() == mx::complex64);
@@ -98,25 +104,25 @@ mx::array Derivatives::push_forward(int op, const mx::array& given, mx::Dtype dt
     return reduced(op_sum, mx::multiply(slopes, selected(tangent), stream_));
   }
   // Softmax's Jacobian is symmetric.
-  if (settings_.softmax == plain_softmax) return fused(softmax_gradient, tangent, dtype);
+  if (settings_.epilogue == plain_softmax) return fused(softmax_gradient, tangent, dtype);
   Slopes s = slopes(op);
   if (op == op_mean) return mx::multiply(reduced(op_sum, tangent), s.factor, stream_);
   mx::array moves = selected(tangent);
-  mx::array total = reduced(op_sum, scale_gap(s.values, s.centre, moves, working_, stream_));
-  if (!settings_.softmax) return mx::multiply(total, s.factor, stream_);
-  return selected(scale_gap(moves, total, std::nullopt, dtype, stream_));
+  mx::array total = reduced(op_sum, centred_times(s, moves, working_));
+  if (!settings_.epilogue) return mx::multiply(total, s.factor, stream_);
+  return selected(elementwise::subtract(moves, total, dtype, stream_));
 }
 
 mx::array Derivatives::pull_back(int op, const mx::array& cotangent) const {
   mx::Dtype dtype = inexact_dtype(x_);
   if (op == op_logsumexp) {
-    constexpr Normalize gradients[] = {logsumexp_gradient, softmax_gradient, log_softmax_gradient};
-    return fused(gradients[settings_.softmax], cotangent, dtype);
+    constexpr Epilogue gradients[] = {logsumexp_gradient, softmax_gradient, log_softmax_gradient};
+    return fused(gradients[settings_.epilogue], cotangent, dtype);
   }
   if (op == op_prod)
     return mx::conjugate(other_factors(*this, mx::conjugate(cotangent, stream_), dtype), stream_);
   if (dtype == mx::complex64 && (op == op_min || op == op_max))
-    return broadcast_within(scale_gap(cotangent, std::nullopt, shares_of_ties(op), dtype, stream_),
+    return broadcast_within(elementwise::multiply(cotangent, shares_of_ties(op), dtype, stream_),
                             x_, stream_);
   if (op == op_min || op == op_max || op == op_absmax)
     return fused(gradient_of(op), cotangent, dtype);
@@ -125,7 +131,7 @@ mx::array Derivatives::pull_back(int op, const mx::array& cotangent) const {
   if (op == op_sum)
     return selected(broadcast_within(mx::astype(cotangent, dtype, stream_), x_, stream_));
   if (op == op_mean && !where_)
-    return broadcast_within(scale_gap(cotangent, std::nullopt, length(true), dtype, stream_), x_,
+    return broadcast_within(elementwise::multiply(cotangent, length(true), dtype, stream_), x_,
                             stream_);
   return along_slopes(op, cotangent, dtype);
 }
@@ -133,8 +139,8 @@ mx::array Derivatives::pull_back(int op, const mx::array& cotangent) const {
 mx::array Derivatives::along_slopes(int op, const mx::array& cotangent, mx::Dtype dtype) const {
   Slopes s = slopes(op);
   mx::array factor = mx::multiply(cotangent, s.factor, stream_);
-  mx::array gradient = op == op_mean ? mx::astype(factor, dtype, stream_)
-                                     : scale_gap(s.values, s.centre, factor, dtype, stream_);
+  mx::array gradient =
+      op == op_mean ? mx::astype(factor, dtype, stream_) : centred_times(s, factor, dtype);
   return selected(broadcast_within(gradient, x_, stream_));
 }
 

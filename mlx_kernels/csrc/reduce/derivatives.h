@@ -1,7 +1,7 @@
-// Derivatives of the reductions, as graphs of further reductions and of scale_gap.
+// Derivatives of the reductions, as graphs of further reductions and of elementwise ops.
 #pragma once
 
-#include "reduce/rows.h"
+#include "csrc/reduce/rows.h"
 
 namespace mk::reduce {
 
@@ -26,6 +26,7 @@ class Derivatives : Rows {
   };
 
   Slopes slopes(int op) const;
+  mx::array centred_times(const Slopes& slopes, const mx::array& by, mx::Dtype dtype) const;
   mx::array along_slopes(int op, const mx::array& cotangent, mx::Dtype dtype) const;
   mx::array probabilities() const;
   mx::array shares_of_ties(int op) const;

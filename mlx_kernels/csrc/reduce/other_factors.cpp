@@ -1,11 +1,11 @@
-#include "reduce/other_factors.h"
+#include "csrc/reduce/other_factors.h"
 
+#include "csrc/broadcast/broadcast_like.h"
+#include "csrc/broadcast/sum_to.h"
+#include "csrc/elementwise/ops.h"
+#include "csrc/runtime/graph/op.h"
+#include "csrc/runtime/graph/passthrough.h"
 #include "mlx/ops.h"
-#include "runtime/op.h"
-#include "runtime/passthrough.h"
-#include "scaled_gap/primitive.h"
-#include "sum_to/broadcast.h"
-#include "sum_to/primitive.h"
 
 namespace mk::reduce {
 
@@ -18,7 +18,7 @@ Rows with_values(Rows rows, mx::array x) {
 
 // z over its magnitude, and 1 for 0.
 mx::array phase(const mx::array& z, mx::Stream s) {
-  return mx::add(scale_gap(z, std::nullopt, std::nullopt, mx::complex64, s, -1),
+  return mx::add(elementwise::scale_by_magnitude(z, -1, mx::array(1.0f), s),
                  mx::equal(z, mx::array(0.0f), s), s);
 }
 
@@ -63,7 +63,7 @@ mx::array hessian_times(const Rows& rows, const mx::array& given) {
   const mx::array x = rows.selected(rows.x_), v = rows.selected(given);
   mx::Dtype dtype = mx::promote_types(x.dtype(), rows.working_);
   auto keep_or_one = [&](const mx::array& a, const mx::array& kept) {
-    return mx::add(rows.times(a, kept), mx::stop_gradient(mx::logical_not(kept, s), s), s);
+    return mx::add(rows.keep(a, kept), mx::stop_gradient(mx::logical_not(kept, s), s), s);
   };
   auto row_sum = [&](const mx::array& a) { return rows.reduced(op_sum, a); };
   auto spread = [&](const mx::array& a) { return broadcast_like(a, x, s); };
@@ -72,16 +72,16 @@ mx::array hessian_times(const Rows& rows, const mx::array& given) {
   mx::array nonzero = mx::not_equal(x, rows.number(0), s);
   Rows without_least = with_values(rows, keep_or_one(x, others));
   mx::array result =
-      rows.times(other_factors(without_least, row_sum(rows.times(v, least)), dtype), others);
+      rows.keep(other_factors(without_least, row_sum(rows.keep(v, least)), dtype), others);
 
   // A second zero meets only the first.
   mx::array second_zeros = mx::logical_and(others, mx::logical_not(nonzero, s), s);
   mx::array their_entries =
-      rows.times(other_factors(without_least, rows.number(1), dtype), second_zeros);
-  result = mx::add(result, rows.times(row_sum(mx::multiply(their_entries, v, s)), least), s);
+      rows.keep(other_factors(without_least, rows.number(1), dtype), second_zeros);
+  result = mx::add(result, rows.keep(row_sum(mx::multiply(their_entries, v, s)), least), s);
 
   mx::array divides = mx::logical_and(others, nonzero, s);
-  mx::array dividends = rows.times(v, divides), divisors = keep_or_one(x, divides);
+  mx::array dividends = rows.keep(v, divides), divisors = keep_or_one(x, divides);
   if (dtype == mx::complex64) {
     // A complex division squares its divisor.
     mx::array unit = mx::reciprocal(magnitude(divisors, s), s);

@@ -1,7 +1,7 @@
 // The slopes of a product, with derivatives in which no partial product's range matters.
 #pragma once
 
-#include "reduce/rows.h"
+#include "csrc/reduce/rows.h"
 
 namespace mk::reduce {
 

@@ -1,14 +1,12 @@
-#include "reduce/plan.h"
+#include "csrc/reduce/plan.h"
 
-#include "reduce/tiling.h"
-#include "runtime/arithmetic.h"
+#include "csrc/reduce/tiling.h"
+#include "csrc/reduce/tuning.h"
+#include "csrc/runtime/arithmetic.h"
 
 namespace mk::reduce {
 
 namespace {
-
-// Blocks that a thread adds one after another. The bound keeps the error near pairwise summation's.
-constexpr int64_t most_blocks = 64;
 
 Config configure(const Settings& s, const Problem& p, const Tiling& t) {
   bool floating = is_floating(p.in), wide = info(p.in).bytes == 8;
@@ -32,7 +30,7 @@ Config configure(const Settings& s, const Problem& p, const Tiling& t) {
       .type("RealOut", s.real_out)
       .type("Index", std::max(p.outputs, p.length) < 1 << 30 ? Element::u32 : Element::u64)
       .number("ops", s.ops)
-      .number("softmax", s.softmax)
+      .number("epilogue", s.epilogue)
       .number("integer_bits", floating ? 0 : value_bits(p.in))
       .number("kept_rank", p.kept.size())
       .number("reduced_rank", p.reduced.size())
@@ -40,7 +38,7 @@ Config configure(const Settings& s, const Problem& p, const Tiling& t) {
       .number("batch", t.batch)
       .number("rows", t.rows)
       .number("lanes", t.lanes)
-      .flag("spreads", s.wants(op_var) || s.wants(op_std) || is_of_spread(s.softmax))
+      .flag("spreads", s.wants(op_var) || s.wants(op_std) || is_of_spread(s.epilogue))
       .flag("complex", p.in == Element::c64)
       .flag("aligned", p.aligned)
       .flag("is_signed", is_signed(p.in))
@@ -51,11 +49,24 @@ Config configure(const Settings& s, const Problem& p, const Tiling& t) {
       .flag("unit_stride", p.reduced[0].stride == 1)
       .flag("has_where", p.has_where)
       .number("where_step", step_beside(p, t, &Dim::where_stride, p.where_misalignment))
-      .number("weight_step", sums_weights(s.softmax)
+      .number("weight_step", sums_weights(s.epilogue)
                                  ? step_beside(p, t, &Dim::weight_stride, p.weight_misalignment)
                                  : 0)
-      .flag("out_packed", s.softmax && step_beside(p, t, &Dim::out_stride, 0) == 1);
+      .flag("out_packed", s.epilogue && step_beside(p, t, &Dim::out_stride, 0) == 1);
   return config;
+}
+
+int64_t split_count(const Problem& p, const Tiling& t, int64_t tiles, int64_t blocks,
+                    const GpuLimits& limits) {
+  int64_t unsplit =
+      t.threads > 512 ? splitting.unsplit_blocks_of_large_groups : splitting.unsplit_blocks;
+  if (tiles >= limits.cores && (t.threads > 256 || t.across)) unsplit = splitting.most_blocks;
+  if (blocks <= unsplit) return 1;
+  bool wide = t.across && t.chunk * info(p.in).bytes == 16 && 4 * tiles <= limits.cores;
+  int64_t filling =
+      (wide ? splitting.wide_groups_per_core : splitting.groups_per_core) * limits.cores / tiles;
+  return std::max(ceil_div(blocks, splitting.most_blocks),
+                  std::min(filling, blocks / splitting.fewest_split_blocks));
 }
 
 }  // namespace
@@ -64,16 +75,7 @@ Plan plan(const Settings& settings, const Problem& p, const GpuLimits& limits) {
   Tiling t = choose_tiling(settings, p, limits);
   int64_t tiles = ceil_div(p.outputs, t.tile_outputs()), block = t.batch * t.lanes;
   int64_t blocks = std::max<int64_t>(ceil_div(t.steps, block), 1);
-  // Wide columns have many states to merge for each split, and two groups keep a core busy.
-  bool wide = t.across && t.chunk * info(p.in).bytes == 16 && 4 * tiles <= limits.cores;
-  int64_t filling = (wide ? 2 : 8) * limits.cores / tiles;
-  // A split costs a second launch, which a short row is not worth.
-  int64_t unsplit = tiles >= limits.cores && (t.threads > 256 || t.across) ? most_blocks
-                    : t.threads > 512                                      ? 12
-                                                                           : 24;
-  int64_t splits = blocks <= unsplit
-                       ? 1
-                       : std::max(ceil_div(blocks, most_blocks), std::min(filling, blocks / 4));
+  int64_t splits = split_count(p, t, tiles, blocks, limits);
   Header header = {p.outputs, p.length, ceil_div(blocks, splits) * block};
   header.splits = splits = ceil_div(blocks * block, header.share);
   header.ddof = settings.ddof;
@@ -90,7 +92,7 @@ Plan plan(const Settings& settings, const Problem& p, const GpuLimits& limits) {
     plan.scratch.push_back(
         {Element::u64, std::popcount(settings.ops) * p.outputs * splits * (state_bytes / 8)});
   auto add = [&](bool saves, bool restores) {
-    Launch launch{"reduce/reduce.h", "reduce::reduce", configure(settings, p, t)};
+    Launch launch{"metal/reduce/reduce.h", "reduce::reduce", configure(settings, p, t)};
     launch.config.flag("saves", saves)
         .flag("restores", restores)
         .flag("one_block", blocks == 1)
@@ -98,7 +100,7 @@ Plan plan(const Settings& settings, const Problem& p, const GpuLimits& limits) {
         .number("stashed", stashed);
     Binding in = {Source::input, 0, Access::read, part_of(p.in)};
     launch.bind({in, p.has_where ? Binding{Source::input, 1, Access::read, Element::boolean} : in,
-                 is_weighted(settings.softmax)
+                 is_weighted(settings.epilogue)
                      ? Binding{Source::input, 1 + p.has_where, Access::read, p.weight}
                      : in,
                  restores ? Binding{Source::scratch, 0, Access::read, Element::u64} : in});
@@ -113,7 +115,7 @@ Plan plan(const Settings& settings, const Problem& p, const GpuLimits& limits) {
                                         : merge_bytes + stashed * block_bytes;
     launch.registers = t.registers;
     launch.params_type = "reduce::Params<" + std::to_string(p.kept.size() + p.reduced.size()) + ">";
-    int64_t groups = tiles * (restores && !settings.softmax ? 1 : splits);
+    int64_t groups = tiles * (restores && !settings.epilogue ? 1 : splits);
     int64_t work = t.tile_outputs() * header.share * (t.across ? 1 : t.chunk) * memory_work;
     add_launches(plan, launch, groups, work, limits, [&](Launch& part, int64_t first_group) {
       header.first_group = first_group;

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "reduce/problem.h"
-#include "runtime/plan.h"
+#include "csrc/reduce/problem.h"
+#include "csrc/runtime/gpu/plan.h"
 
 namespace mk::reduce {
 

@@ -1,13 +1,13 @@
 // The reductions' place in the graph: shapes, derivatives and vmap.
-#include "reduce/primitive.h"
+#include "csrc/reduce/primitive.h"
 
+#include "csrc/broadcast/broadcast_like.h"
+#include "csrc/reduce/cpu.h"
+#include "csrc/reduce/derivatives.h"
+#include "csrc/reduce/plan.h"
+#include "csrc/runtime/cache.h"
+#include "csrc/runtime/graph/op.h"
 #include "mlx/ops.h"
-#include "reduce/cpu.h"
-#include "reduce/derivatives.h"
-#include "reduce/plan.h"
-#include "runtime/cache.h"
-#include "runtime/op.h"
-#include "sum_to/broadcast.h"
 
 namespace mk::reduce {
 
@@ -24,9 +24,9 @@ class Reduce : public Op {
   std::vector<mx::Shape> output_shapes(const std::vector<mx::array>& inputs) override {
     const mx::array& x = inputs[0];
     if (settings_.has_where(inputs.size())) check_broadcasts("where", inputs[1], x.shape());
-    if (is_weighted(settings_.softmax)) {
+    if (is_weighted(settings_.epilogue)) {
       mx::Shape most = x.shape();
-      if (weighs_rows(settings_.softmax)) {
+      if (weighs_rows(settings_.epilogue)) {
         for (int axis : reduced_axes(settings_, x.ndim())) most[axis] = 1;
       }
       check_broadcasts("The cotangent", inputs.back(), most);
@@ -36,7 +36,7 @@ class Reduce : public Op {
     for (int ndim = x.ndim(), d = 0; d < ndim; d++) {
       bool reduced = settings_.reduces(d, ndim);
       if (reduced) length *= x.shape(d);
-      if (!reduced || settings_.softmax) {
+      if (!reduced || settings_.epilogue) {
         shape.push_back(x.shape(d));
       } else if (settings_.keepdims) {
         shape.push_back(1);
@@ -58,7 +58,7 @@ class Reduce : public Op {
   std::vector<mx::array> jvp(const std::vector<mx::array>& primals,
                              const std::vector<mx::array>& tangents,
                              const std::vector<int>& argnums) override {
-    if (is_weighted(settings_.softmax)) return jvp_of(unfused(), primals, tangents, argnums);
+    if (is_weighted(settings_.epilogue)) return jvp_of(unfused(), primals, tangents, argnums);
     Derivatives derivatives(primals, settings_, stream());
     std::vector<mx::array> results;
     for (int op = 0; op < operators; op++) {
@@ -77,7 +77,7 @@ class Reduce : public Op {
                              const std::vector<mx::array>& cotangents,
                              const std::vector<int>& argnums,
                              const std::vector<mx::array>&) override {
-    if (is_weighted(settings_.softmax)) return vjp_of(unfused(), primals, cotangents, argnums);
+    if (is_weighted(settings_.epilogue)) return vjp_of(unfused(), primals, cotangents, argnums);
     Derivatives derivatives(primals, settings_, stream());
     std::optional<mx::array> total;
     for (int op = 0, output = 0; op < operators; op++) {
@@ -105,16 +105,17 @@ class Reduce : public Op {
       return input;
     };
     auto where = beside(settings_.has_where(inputs.size()), 1);
-    auto weights = beside(is_weighted(settings_.softmax), inputs.size() - 1);
+    auto weights = beside(is_weighted(settings_.epilogue), inputs.size() - 1);
     return reduce(op_name_.c_str(), x, where, settings_, stream(), weights);
   }
 
   void describe(std::string& key) const override {
     const Settings& s = settings_;
-    append(key, s.axes, s.ops, s.softmax, s.keepdims, s.ddof, s.sum_out, s.ordered_out, s.real_out);
+    append(key, s.axes, s.ops, s.epilogue, s.keepdims, s.ddof, s.sum_out, s.ordered_out,
+           s.real_out);
   }
 
-  std::optional<mx::Strides> output_strides(const Views& inputs) const override {
+  std::optional<mx::Strides> output_strides(const Views& inputs, int) const override {
     mx::Strides strides;
     mx::Strides all = result_strides(settings_, inputs[0]);
     for (int ndim = all.size(), d = 0; d < ndim; d++) {
@@ -125,8 +126,8 @@ class Reduce : public Op {
 
   // The second walk writes each result where it has just read the value and its weight.
   bool works_in_place(const std::vector<mx::array>& inputs, int index) const override {
-    bool is_weights = index + 1 == int(inputs.size()) && sums_weights(settings_.softmax);
-    return settings_.softmax && (index == 0 || is_weights);
+    bool is_weights = index + 1 == int(inputs.size()) && sums_weights(settings_.epilogue);
+    return settings_.epilogue && (index == 0 || is_weights);
   }
 
   Plan gpu_plan(const Views& inputs, const GpuLimits& limits) const override {
@@ -138,7 +139,7 @@ class Reduce : public Op {
  private:
   static bool is_smooth(int op) { return op < op_all || op > op_argmax; }
   bool drops_axes() const {
-    return !settings_.keepdims && !settings_.softmax && settings_.axes != 0;
+    return !settings_.keepdims && !settings_.epilogue && settings_.axes != 0;
   }
 
   Formula unfused() {
@@ -168,16 +169,11 @@ std::vector<mx::array> reduce(const char* name, const mx::array& a,
   std::vector<mx::array> inputs = {a};
   if (where) inputs.push_back(as_constant(*where, stream));
   if (weights) inputs.push_back(*weights);
-  auto primitive = std::make_shared<Reduce>(stream, name, settings);
-  if (std::has_single_bit(settings.ops)) {
-    mx::Dtype dtype = dtype_of(settings.out(std::countr_zero(settings.ops)));
-    return {Op::apply(std::move(primitive), std::move(inputs), dtype)};
-  }
   std::vector<mx::Dtype> dtypes;
   for (int op = 0; op < operators; op++) {
     if (settings.wants(op)) dtypes.push_back(dtype_of(settings.out(op)));
   }
-  return mx::array::make_arrays(primitive->output_shapes(inputs), dtypes, primitive, inputs);
+  return Op::apply(std::make_shared<Reduce>(stream, name, settings), std::move(inputs), dtypes);
 }
 
 }  // namespace mk::reduce

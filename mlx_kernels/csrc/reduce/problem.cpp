@@ -1,6 +1,6 @@
-#include "reduce/problem.h"
+#include "csrc/reduce/problem.h"
 
-#include "runtime/dims.h"
+#include "csrc/runtime/dims.h"
 
 namespace mk::reduce {
 
@@ -41,7 +41,7 @@ bool Settings::takes(Element input) const {
   if (input == Element::c64) return is_linear() || (ops & ~of_pairs) == 0;
   // A float holds 24 bits, and these depend on the differences between values.
   return is_floating(input) || info(input).bytes < 4 ||
-         !(softmax || wants(op_var) || wants(op_std));
+         !(epilogue || wants(op_var) || wants(op_std));
 }
 
 Settings Settings::of_parts() const {
@@ -57,7 +57,7 @@ bool Problem::across() const {
 
 mx::Strides result_strides(const Settings& settings, const View& input) {
   mx::Shape shape = input.shape;
-  for (int ndim = shape.size(), d = 0; d < ndim && !settings.softmax; d++) {
+  for (int ndim = shape.size(), d = 0; d < ndim && !settings.epilogue; d++) {
     if (settings.reduces(d, ndim)) shape[d] = 1;
   }
   return dense_strides(shape, memory_order(input));
@@ -66,7 +66,7 @@ mx::Strides result_strides(const Settings& settings, const View& input) {
 Problem make_problem(const Settings& settings, const Views& inputs) {
   const View& x = inputs[0];
   // An input that is not there stands in as the values, with no strides.
-  bool has_where = settings.has_where(inputs.size()), weighted = is_weighted(settings.softmax);
+  bool has_where = settings.has_where(inputs.size()), weighted = is_weighted(settings.epilogue);
   const View &where = inputs[has_where], &weight = weighted ? inputs.back() : x;
   Element in = settings.is_linear() ? part_of(x.element) : x.element;
   int parts = info(x.element).bytes / info(in).bytes, bytes = info(in).bytes;
@@ -85,7 +85,7 @@ Problem make_problem(const Settings& settings, const Views& inputs) {
   mx::Strides out = result_strides(settings, x);
   for (int ndim = x.shape.size(), d = ndim - 1; d >= 0; d--) {
     if (x.shape[d] == 1) continue;
-    bool reduced = settings.reduces(d, ndim), written = !reduced || settings.softmax;
+    bool reduced = settings.reduces(d, ndim), written = !reduced || settings.epilogue;
     int64_t where_stride = has_where ? stride_from_end(where.shape, where.strides, ndim - d) : 0;
     int64_t weight_stride = weighted ? stride_from_end(weight.shape, weight.strides, ndim - d) : 0;
     (reduced ? p.reduced : p.kept)

@@ -1,15 +1,15 @@
 // A reduction with its layouts, for the GPU and the CPU alike.
 #pragma once
 
-#include "reduce/params.h"
-#include "runtime/view.h"
+#include "csrc/runtime/view.h"
+#include "metal/reduce/params.h"
 
 namespace mk::reduce {
 
 struct Settings {
   uint64_t axes;  // bit i is axis -1 - i, so that it holds under vmap
   uint32_t ops;
-  Normalize softmax;
+  Epilogue epilogue;
   bool keepdims;
   double ddof;
   // The result's type for sum and prod, for the extremes, and for the rest.
@@ -19,7 +19,7 @@ struct Settings {
   bool reduces(int axis, int ndim) const {
     return ndim - 1 - axis < 64 && axes >> (ndim - 1 - axis) & 1;
   }
-  bool has_where(size_t inputs) const { return inputs - is_weighted(softmax) > 1; }
+  bool has_where(size_t inputs) const { return inputs - is_weighted(epilogue) > 1; }
   Element out(int op) const;
   void give(Element result) { sum_out = ordered_out = real_out = result; }
   // Sets the result types that MLX has for this input.

@@ -1,7 +1,7 @@
-#include "reduce/rows.h"
+#include "csrc/reduce/rows.h"
 
-#include "runtime/op.h"
-#include "scaled_gap/primitive.h"
+#include "csrc/elementwise/ops.h"
+#include "csrc/runtime/graph/op.h"
 
 namespace mk::reduce {
 
@@ -20,14 +20,14 @@ Rows::Rows(mx::array x, std::optional<mx::array> where, const Settings& settings
       stream_(stream),
       working_(x_.dtype() == mx::float64 ? mx::float64 : mx::float32) {}
 
-mx::array Rows::reduced(int op, const mx::array& a, Normalize softmax) const {
-  auto out = a.dtype() == mx::complex64 ? Element::c64 : Element(working_.val());
+mx::array Rows::reduced(int op, const mx::array& a, Epilogue epilogue) const {
+  auto out = Element(working_dtype(a).val());
   return reduce("grad", a, where_,
-                {settings_.axes, 1u << op, softmax, true, settings_.ddof, out, out, out},
+                {settings_.axes, 1u << op, epilogue, true, settings_.ddof, out, out, out},
                 stream_)[0];
 }
 
-mx::array Rows::fused(Normalize gradient, const mx::array& weights, mx::Dtype dtype) const {
+mx::array Rows::fused(Epilogue gradient, const mx::array& weights, mx::Dtype dtype) const {
   auto out = Element(dtype.val());
   return reduce("grad", counts_ties(gradient) ? as_constant(x_, stream_) : x_, where_,
                 {settings_.axes, 1u << op_logsumexp, gradient, true, settings_.ddof, out, out, out},
@@ -35,11 +35,19 @@ mx::array Rows::fused(Normalize gradient, const mx::array& weights, mx::Dtype dt
 }
 
 mx::array Rows::selected(const mx::array& a) const {
-  return where_ ? scale_gap(a, std::nullopt, *where_, inexact_dtype(a), stream_) : a;
+  return where_ ? elementwise::keep(a, *where_, inexact_dtype(a), stream_) : a;
 }
 
 mx::array Rows::times(const mx::array& a, const mx::array& b) const {
-  return scale_gap(a, std::nullopt, b, a.dtype() == mx::complex64 ? a.dtype() : working_, stream_);
+  return elementwise::multiply(a, b, working_dtype(a), stream_);
+}
+
+mx::array Rows::keep(const mx::array& a, const mx::array& kept) const {
+  return elementwise::keep(a, kept, working_dtype(a), stream_);
+}
+
+mx::Dtype Rows::working_dtype(const mx::array& a) const {
+  return a.dtype() == mx::complex64 ? a.dtype() : working_;
 }
 
 mx::Dtype Rows::inexact_dtype(const mx::array& a) const {

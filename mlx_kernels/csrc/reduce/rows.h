@@ -1,7 +1,7 @@
 // A reduction's input, with the steps from which its derivatives are built.
 #pragma once
 
-#include "reduce/primitive.h"
+#include "csrc/reduce/primitive.h"
 
 namespace mk::reduce {
 
@@ -12,13 +12,15 @@ struct Rows {
   Rows(mx::array x, std::optional<mx::array> where, const Settings& settings, mx::Stream stream);
 
   // Reduces the selected values of `a` over the same axes.
-  mx::array reduced(int op, const mx::array& a, Normalize softmax = no_softmax) const;
+  mx::array reduced(int op, const mx::array& a, Epilogue epilogue = no_epilogue) const;
   // One of the gradient kernels, on the input.
-  mx::array fused(Normalize gradient, const mx::array& weights, mx::Dtype dtype) const;
+  mx::array fused(Epilogue gradient, const mx::array& weights, mx::Dtype dtype) const;
   // Zero where the input is not selected.
   mx::array selected(const mx::array& a) const;
-  // With a real b. Where a bool b is false the result is 0, even for NaN.
+  // `a` may be complex in these two.
   mx::array times(const mx::array& a, const mx::array& b) const;
+  mx::array keep(const mx::array& a, const mx::array& kept) const;
+  mx::Dtype working_dtype(const mx::array& a) const;
   mx::Dtype inexact_dtype(const mx::array& a) const;
   mx::array number(double value) const { return mx::array(value, working_); }
 

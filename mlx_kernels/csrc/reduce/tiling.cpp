@@ -1,7 +1,7 @@
-// The numbers were measured on an H100.
-#include "reduce/tiling.h"
+#include "csrc/reduce/tiling.h"
 
-#include "runtime/arithmetic.h"
+#include "csrc/reduce/tuning.h"
+#include "csrc/runtime/arithmetic.h"
 
 namespace mk::reduce {
 
@@ -27,13 +27,14 @@ bool aligned_alike(const Problem& p, int64_t Dim::* stride, int misalignment) {
 
 // Whether a thread has registers to spare for more values.
 bool is_light(const Settings& settings, const Problem& p) {
-  return !p.has_where && !is_weighted(settings.softmax) && std::has_single_bit(settings.ops) &&
+  return !p.has_where && !is_weighted(settings.epilogue) && std::has_single_bit(settings.ops) &&
          p.reduced.size() == 1 && info(p.in).bytes < 8;
 }
 
-// Enough loads in flight for each thread, however narrow they are.
 int usual_loads(int chunk, int bytes) {
-  return chunk * bytes == 16 ? 4 : chunk > 1 ? 8 : 16;
+  return chunk * bytes == 16 ? block_loads.of_16_bytes
+         : chunk > 1         ? block_loads.of_several_values
+                             : block_loads.of_one_value;
 }
 
 // Enough to take each output's values in one block.
@@ -46,16 +47,16 @@ int room_among(int groups, const GpuLimits& limits) {
   return limits.threadgroup_bytes / groups - 1024;
 }
 
-// A softmax walks a long row twice, and stashes it meanwhile. The longer the row, the fewer and
+// An epilogue walks a long row twice, and stashes it meanwhile. The longer the row, the fewer and
 // larger are the groups that share a core.
 void make_room_for_row(Tiling& t, const Settings& settings, const Problem& p,
                        const GpuLimits& limits) {
   int64_t row_bytes = p.length * info(p.in).bytes;
   t.stash_room = room_among(3, limits);
-  if (t.steps <= 4 * t.batch * t.threads || row_bytes > 1 << 20) return;
+  if (t.steps <= 4 * t.batch * t.threads || row_bytes > gpu_tuning.most_stashed_row_bytes) return;
   int groups = row_bytes < room_among(2, limits) ? 2 : 1;
-  if (t.registers < 128) t.registers = 64;
-  t.threads = std::min(limits.max_threads, 65536 / t.registers / groups);
+  if (t.registers < thread_registers.with_more_inputs) t.registers = thread_registers.plain;
+  t.threads = std::min(limits.max_threads, limits.registers / t.registers / groups);
   t.stash_room = room_among(groups, limits);
 }
 
@@ -63,28 +64,29 @@ void tile_rows(Tiling& t, const Settings& settings, const Problem& p, const GpuL
   const Dim& inner = p.reduced[0];
   int bytes = info(p.in).bytes, widest = std::min(16 / bytes, 8);
   t.chunk = std::min<int64_t>(aligned_run(p, inner, &Dim::stride, p.misalignment), widest);
-  t.peels = t.chunk < widest && inner.stride == 1 && p.reduced.size() == 1 && p.length >= 512 &&
-            !p.has_where && (!settings.softmax || aligned_alike(p, &Dim::out_stride, 0));
+  t.peels = t.chunk < widest && inner.stride == 1 && p.reduced.size() == 1 &&
+            p.length >= gpu_tuning.least_peeled_length && !p.has_where &&
+            (!settings.epilogue || aligned_alike(p, &Dim::out_stride, 0));
   if (t.peels) t.chunk = widest;
   t.steps = p.length / t.chunk;
   int load_bytes = t.chunk * bytes;
   int loads = t.chunk == 1 && bytes == 2 && t.steps > 16 && is_light(settings, p)
-                  ? 32
+                  ? block_loads.of_one_half
                   : usual_loads(t.chunk, bytes);
   t.batch = std::min<int64_t>(loads, power_above(t.steps));
-  if (settings.softmax) make_room_for_row(t, settings, p, limits);
+  if (settings.epilogue) make_room_for_row(t, settings, p, limits);
 
   int most = most_lanes(t);
-  t.staged = settings.softmax && !t.peels && p.kept.size() == 1 && p.reduced.size() == 1 &&
+  t.staged = settings.epilogue && !t.peels && p.kept.size() == 1 && p.reduced.size() == 1 &&
              inner.out_stride == 1 && t.steps > 2 && most <= 32 &&
              (load_bytes < 16 || (t.steps < 16 && t.steps % 2 == 1));
   // Few lanes merge cheaply, and the first-level cache keeps the rest of what a narrow load
   // fetches. Wide loads, and stores that are not staged, should use all of each 32 bytes.
-  bool spreads = t.steps > 2 && (load_bytes == 16 || (settings.softmax && !t.staged));
+  bool spreads = t.steps > 2 && (load_bytes == 16 || (settings.epilogue && !t.staged));
   int64_t least =
       spreads ? std::min<int64_t>({power_below(t.steps), (t.steps > 16 ? 64 : 32) / load_bytes, 8})
               : 1;
-  int64_t wanted = most <= 32 || settings.softmax
+  int64_t wanted = most <= 32 || settings.epilogue
                        ? most
                        : std::max<int64_t>(32, power_below(t.steps / t.batch / 8));
   t.lanes = std::clamp<int64_t>(std::max(least, wanted), t.peels ? 16 : 1, t.threads);
@@ -94,10 +96,11 @@ void tile_rows(Tiling& t, const Settings& settings, const Problem& p, const GpuL
 
 // Each of a thread's columns has a state to merge, so short ones go to few lanes, in one block.
 void tile_columns(Tiling& t, const Settings& settings, const Problem& p, const GpuLimits& limits) {
-  int bytes = info(p.in).bytes, values = is_light(settings, p) ? 64 : 32;
-  bool is_short = p.length <= values / 2 * (settings.softmax ? 16 : 8);
+  int bytes = info(p.in).bytes,
+      values = is_light(settings, p) ? gpu_tuning.light_column_values : gpu_tuning.column_values;
+  bool is_short = p.length <= values / 2 * (settings.epilogue ? 16 : 8);
   // Results are stored one by one, so a thread has few if their columns are short.
-  int widest = is_short ? (settings.softmax && 4 * p.length <= values ? 4 : 2)
+  int widest = is_short ? (settings.epilogue && 4 * p.length <= values ? 4 : 2)
                : std::has_single_bit(settings.ops) ? 8
                                                    : 4;
   t.rows = t.chunk = std::min<int64_t>(
@@ -113,25 +116,28 @@ void tile_columns(Tiling& t, const Settings& settings, const Problem& p, const G
   t.lanes = t.threads / std::min<int64_t>(32, power_above(neighbours / t.rows));
   if (is_short) t.lanes = most_lanes(t);
   // A narrower tile fits the stash.
-  if (settings.softmax && !is_short && p.length <= 1536) {
+  if (settings.epilogue && !is_short && p.length <= gpu_tuning.most_stashed_column) {
     t.lanes = std::max(t.lanes, 32);
     t.stash_room = room_among(2, limits);
   }
   t.lanes = std::min(t.lanes, most_lanes(t));
-  if (t.batch * t.chunk * bytes > 128 || (t.rows > 4 && settings.ops >> op_var)) t.registers = 128;
+  if (t.batch * t.chunk * bytes > 128 || (t.rows > 4 && settings.ops >> op_var))
+    t.registers = thread_registers.with_more_inputs;
 }
 
 }  // namespace
 
 Tiling choose_tiling(const Settings& settings, const Problem& p, const GpuLimits& limits) {
   Tiling t{p.across()};
-  t.registers = sums_weights(settings.softmax) || (settings.softmax && p.has_where) ? 128
-                : t.across || settings.softmax || p.has_where || !std::has_single_bit(settings.ops)
-                    ? 84
-                    : 64;
+  t.registers = sums_weights(settings.epilogue) || (settings.epilogue && p.has_where)
+                    ? thread_registers.with_more_inputs
+                : t.across || settings.epilogue || p.has_where || !std::has_single_bit(settings.ops)
+                    ? thread_registers.with_more_state
+                    : thread_registers.plain;
   (t.across ? tile_columns : tile_rows)(t, settings, p, limits);
   // Few outputs get more lanes each. Large columns are better split, which keeps their tiles wide.
-  int most_across = p.outputs * p.length * info(p.in).bytes <= 32 << 20 ? 32 : 1;
+  int most_across =
+      p.outputs * p.length * info(p.in).bytes <= gpu_tuning.most_unsplit_column_bytes ? 32 : 1;
   while (t.lanes < most_lanes(t) && ceil_div(p.outputs, t.tile_outputs()) < limits.cores &&
          (!t.across || t.lanes < most_across))
     t.lanes *= 2;

@@ -1,19 +1,19 @@
 // How a GPU threadgroup shares out a reduction. metal/reduce/ reads these as its configuration.
 #pragma once
 
-#include "reduce/problem.h"
-#include "runtime/plan.h"
+#include "csrc/reduce/problem.h"
+#include "csrc/runtime/gpu/plan.h"
 
 namespace mk::reduce {
 
 struct Tiling {
   bool across;
   bool peels;   // rows are loaded in aligned chunks, and their edges singly
-  bool staged;  // a softmax's outputs pass through threadgroup memory
+  bool staged;  // an epilogue's outputs pass through threadgroup memory
   int chunk, batch, rows, lanes;
   int64_t steps;
   int threads = 256, registers;
-  int stash_room;  // the threadgroup memory that a softmax may fill with its values
+  int stash_room;  // the threadgroup memory that an epilogue may fill with its values
 
   int tile_outputs() const { return threads / lanes * rows; }
   int block_values() const { return threads * batch * chunk * (across ? 1 : rows); }

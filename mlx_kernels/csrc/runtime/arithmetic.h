@@ -3,7 +3,7 @@
 
 #include <bit>
 
-#include "portable/language.h"
+#include "metal/portable/language.h"
 
 namespace mk {
 

@@ -1,4 +1,4 @@
-#include "runtime/view.h"
+#include "csrc/runtime/view.h"
 
 #include <numeric>
 

@@ -1,8 +1,8 @@
 // An evaluated array's layout, which is all that a planner sees of it.
 #pragma once
 
+#include "csrc/runtime/element.h"
 #include "mlx/array.h"
-#include "runtime/element.h"
 
 namespace mk {
 

@@ -1,0 +1,50 @@
+// What the host tells the elementwise kernel.
+#pragma once
+
+#include "metal/portable/language.h"
+
+namespace mk {
+namespace elementwise {
+
+// csrc/elementwise/ops.h says what each computes.
+enum Operator {
+  op_multiply,
+  op_subtract,
+  op_scale_difference,
+  op_keep,
+  op_scale_by_ratio,
+  op_scale_by_magnitude,
+  operators
+};
+
+MK_CONST int most_inputs = 3;
+
+constexpr int input_count(int op) {
+  return op == op_scale_difference || op == op_scale_by_ratio ? 3 : 2;
+}
+
+constexpr bool takes_pairs(int op) {
+  return op == op_scale_by_magnitude;
+}
+
+struct Dim {
+  int64_t extent;
+  int64_t strides[most_inputs];
+};
+
+struct Header {
+  int64_t size;
+  int64_t first_group;
+  float parameter;
+  uint32_t unused;
+};
+
+// Innermost first. The output is dense in this order.
+template <int Rank>
+struct Params {
+  Header header;
+  Dim dims[Rank];
+};
+
+}  // namespace elementwise
+}  // namespace mk

@@ -1,0 +1,135 @@
+#include "csrc/fft/cpu/plan.h"
+
+#include <numeric>
+
+#include "csrc/runtime/arithmetic.h"
+#include "csrc/runtime/cache.h"
+
+namespace mk::fft {
+
+namespace {
+
+double cost_at(const CacheCost* table, int64_t points) {
+  while (points > table->points) table++;
+  return table->cost;
+}
+
+SharedValues<Floats>& shared_tables() {
+  static auto* tables = new SharedValues<Floats>;
+  return *tables;
+}
+
+}  // namespace
+
+void Cpu::describe(std::string& key) const {
+  append(key, "cpu", selected_isa());
+}
+
+void Cpu::schedule(LineFft& line_fft, const Situation& situation) const {
+  const auto& costs = cpu_point_costs;
+  // A butterfly's values should about fit the registers.
+  int most = selected_isa() == Isa::avx512 ? 16 : 8;
+  int transforms = line_fft.algorithm == stockham ? 1 : 2;
+  double work = INFINITY;
+  for (const std::vector<int>& radices : radix_choices(line_fft.size, most)) {
+    double sum = 0;
+    for (size_t s = 0; s < radices.size(); s++) {
+      double share = s > 0 && line_fft.pruned() ? (radices[0] / 2 + 1.0) / radices[0] : 1;
+      bool looped = radices[s] > largest_unrolled;
+      double arithmetic =
+          butterfly_cost(radices[s]) / (looped && s == 0 && line_fft.pruned() ? 2 : 1);
+      double spills = looped ? costs.looped_spills : std::max(radices[s] - 8, 0) * costs.spill;
+      sum += share * (arithmetic + (s > 0 ? costs.later_stage : costs.first_stage) +
+                      costs.butterfly_setup / radices[s] + spills);
+    }
+    if (sum < work) work = sum, line_fft.radices = radices;
+  }
+  int points = line_fft.size * (line_fft.algorithm == convolution ? 2 : 1);
+  double misses = cost_at(line_buffer_costs, points);
+  double moves = (situation.in_across ? costs.move_across : costs.move_along) +
+                 (situation.out_across ? costs.move_across : costs.move_along);
+  line_fft.cost =
+      line_fft.size * transforms * (work + misses + costs.second_transform * (transforms - 1)) +
+      line_fft.points() * (moves + (line_fft.kind != complex_to_complex ? costs.real_line : 0)) +
+      costs.line;
+}
+
+int64_t Cpu::charged(int64_t count) const {
+  return round_up(count, tile_lines);
+}
+
+double Cpu::scratch_cost(int64_t points) const {
+  return cost_at(scratch_costs, points);
+}
+
+std::shared_ptr<const CpuPlan> CpuPlan::of(const Job& job) {
+  static auto* plans = new Cache<CpuPlan>(256, 256 << 20);
+  std::string key;
+  // Larger batches fill their vectors, near enough.
+  append(key, selected_isa(), job.purpose, job.kind, job.n, job.in.layout, job.in_across(),
+         job.out_across(), job.out.dense, job.batch[0].extent >= 8, job.bank.bins > 0,
+         job.fixed_lengths, batch_class(job));
+  return plans->get(key, [&] { return CpuPlan(job); }, &CpuPlan::bytes);
+}
+
+CpuPlan::CpuPlan(const Job& job)
+    : tree(choose_tree(job, Cpu())),
+      weights(shared_tables().get(table_key("weights", job, tree),
+                                  [&] { return weights_of(job, tree); })),
+      filter(shared_tables().get(table_key("filter", job, tree),
+                                 [&] { return filter_of(job, tree); })) {
+  for (const Pass& pass : passes_of(job, tree)) line_ffts.push_back(prepare(pass.line_fft));
+}
+
+size_t CpuPlan::bytes() const {
+  size_t words = weights->size() + filter->size();
+  for (const Floats& table : tables_) words += table.size();
+  for (const auto& slots : slots_) words += slots.size();
+  return 4 * words;
+}
+
+CpuLineFft CpuPlan::prepare(const LineFft& line_fft) {
+  CpuLineFft c = {line_fft.kind,     line_fft.algorithm, line_fft.length,
+                  line_fft.points(), line_fft.outputs(), line_fft.size,
+                  line_fft.packed,   line_fft.pruned(),  int(line_fft.radices.size())};
+  LineFftTable constants(line_fft);
+  int roots[std::size(c.stages)], matrices[std::size(c.stages)], span = 1, stride = 1;
+  for (int s = 0; s < c.stage_count; s++) {
+    int radix = line_fft.radices[s];
+    c.stages[s] = {radix, span, stride};
+    roots[s] = constants.add_stage(radix, span);
+    matrices[s] = radix > largest_unrolled ? constants.add_matrix(radix, looped_outputs) : 0;
+    span *= radix;
+    stride = stride * radix | 1;
+  }
+  const float* table = tables_.emplace_back(std::move(constants.values)).data();
+  for (int s = 0; s < c.stage_count; s++)
+    c.stages[s].roots = table + 2 * roots[s], c.stages[s].matrix = table + 2 * matrices[s];
+  c.pair_roots = table + 2 * constants.pair_roots;
+  c.chirp = table + 2 * constants.chirp;
+  c.filter = table + 2 * constants.filter;
+
+  // Two spare slots follow: for Rader's point 0, and for a real line's last bin.
+  c.slots = stride + 2;
+  std::vector<int>&first = slots_.emplace_back(c.size), &last = slots_.emplace_back(c.size);
+  for (int i = 0; i < c.size; i++) {
+    for (int s = 0, up = i, down = i; s < c.stage_count; s++) {
+      const CpuStage &low = c.stages[s], &high = c.stages[c.stage_count - 1 - s];
+      last[i] += up % low.radix * low.stride, up /= low.radix;
+      first[i] += down % high.radix * high.stride, down /= high.radix;
+    }
+  }
+  auto of_points = [&](const std::vector<int>& of_stages) {
+    std::vector<int>& slots = slots_.emplace_back(c.points + 1, stride);
+    for (int i = 0; i < std::min(c.points, c.size); i++)
+      slots[line_fft.algorithm == rader ? int(table[2 * constants.order + i]) : i] = of_stages[i];
+    slots[c.points] = stride + 1;
+    return slots.data();
+  };
+  c.first_slots = first.data(), c.last_slots = last.data();
+  c.in_slots = of_points(line_fft.algorithm == stockham ? first : last),
+  c.out_slots = of_points(last);
+  return c;
+}
+
+}  // namespace mk::fft

@@ -1,0 +1,181 @@
+// The CPU's masked product: a GEMM on packed panels, as in Goto and van de Geijn, "Anatomy of
+// high-performance matrix multiplication" (2008). For each band of rows and each run along k, it
+// multiplies the strips of columns that the masks keep.
+#include "csrc/matmul/cpu_operands.h"
+#include "csrc/matmul/gemm/strip.h"
+
+namespace mk::MK_ISA {
+
+namespace {
+
+constexpr int max_band = 64;
+
+// Sizes in words of the working type.
+struct Layout {
+  int64_t run, runs, panel_size, pitch, run_size;
+
+  Layout(const CpuProduct& p, int values) {
+    run = least<int64_t>(int64_t(1) << p.k_shift, group_words * values);
+    run = least(run, (p.k + 16) & -16);
+    runs = ceil_div(p.k, run);
+    panel_size = run / values * panel_lines;
+    // Not a power of two, or a strip's rows would share cache sets.
+    pitch = p.task_columns + panel_lines;
+    run_size = p.task_columns / panel_lines * panel_size;
+  }
+
+  int64_t packed_a() const { return max_band * pitch; }
+  int64_t packed_b() const { return packed_a() + max_band / panel_lines * a_panel_size; }
+  int64_t flags(const CpuProduct& p) const { return packed_b() + p.terms * runs * run_size; }
+};
+
+template <typename T, typename Stored>
+class GemmWorker {
+ public:
+  GemmWorker(const CpuProduct& p, void* scratch)
+      : p_(p),
+        layout_(p, values),
+        totals_(static_cast<T*>(scratch)),
+        is_packed_(reinterpret_cast<bool*>(totals_ + layout_.flags(p))),
+        strip_(vector_bytes == 64 && p.n_shift > 4 ? 2 * panel_lines : panel_lines) {}
+
+  void run(const Task& task, bool same_columns) {
+    if (!same_columns) memset(is_packed_, 0, p_.terms * layout_.runs);
+    Operands<T> operands(p_, task.batch);
+    for (int64_t row = task.first_row, end; row < task.end_row; row = end) {
+      end = block_end(row, p_.m_shift, least(row + max_band, task.end_row));
+      int strips = 0;
+      for (int64_t column = task.first_column; column < task.end_column; column += strip_) {
+        if (operands.out_scale(row, column) == 0) continue;
+        kept_[strips++] = column;
+        for (int i = 0; i < ((end - row + 15) & -16); i++)
+          memset(total(task, i, column), 0, strip_ * sizeof(T));
+      }
+      for (int64_t term = 0; term < p_.terms && strips > 0; term++) {
+        Operands<T> one = operands.term(term);
+        for (int64_t run = 0; run < layout_.runs; run++)
+          add_run(one, task, row, end - row, term, run, strips);
+      }
+      multiply_group(task, end - row, strips);
+      with_float_type<T>(p_.elements[role_out],
+                         [&]<typename Out>(Out*) { write<Out>(operands, task, row, end); });
+    }
+  }
+
+ private:
+  static constexpr int values = word_values<Stored>;
+
+  T* total(const Task& task, int64_t row, int64_t column) {
+    return totals_ + row * layout_.pitch + column - task.first_column;
+  }
+
+  // Packs a kept run, and adds it to the group of each strip that needs it.
+  void add_run(const Operands<T>& operands, const Task& task, int64_t row, int rows, int64_t term,
+               int64_t run, int strips) {
+    int64_t start = run * layout_.run;
+    int depth = least(layout_.run, p_.k - start), words = ceil_div(depth, values);
+    T lhs = operands.lhs_scale(row, start);
+    if (lhs == 0) return;
+    if (words_ + words > group_words || runs_ == max_runs) multiply_group(task, rows, strips);
+
+    T* a = totals_ + layout_.packed_a() + words_ * panel_lines;
+    T* b = totals_ + layout_.packed_b() + (term * layout_.runs + run) * layout_.run_size;
+    bool needed = false;
+    for (int s = 0; s < strips; s++) {
+      T rhs = operands.rhs_scale(start, kept_[s]);
+      if (rhs == 0) continue;
+      const T* panel = b + (kept_[s] - task.first_column) / panel_lines * layout_.panel_size;
+      segments_[s][segment_counts_[s]++] = {a, panel, words, lhs * rhs};
+      needed = true;
+    }
+    // Counted even if no strip needs it: where sums are cut must not depend on the task's width.
+    words_ += words;
+    runs_++;
+    if (!needed) return;
+    pack(operands.template at<Stored>(role_a, row, start), p_.strides[role_a].row,
+         p_.strides[role_a].column, rows, depth, a, a_panel_size);
+    bool& is_packed = is_packed_[term * layout_.runs + run];
+    if (!is_packed) pack_columns(operands, task, start, depth, b);
+    is_packed = true;
+  }
+
+  void multiply_group(const Task& task, int rows, int strips) {
+    for (int s = 0; s < strips; s++) {
+      if (segment_counts_[s] == 0) continue;
+      auto* multiply = multiply_strip<values, 1, T>;
+      if constexpr (vector_bytes == 64) {
+        if (strip_ > panel_lines && kept_[s] + panel_lines < task.end_column)
+          multiply = multiply_strip<values, 2, T>;
+      }
+      int64_t next =
+          (kept_[least(s + 1, strips - 1)] - kept_[s]) / panel_lines * layout_.panel_size;
+      multiply(segments_[s], segment_counts_[s], layout_.panel_size, next, rows,
+               total(task, 0, kept_[s]), layout_.pitch);
+      segment_counts_[s] = 0;
+    }
+    words_ = runs_ = 0;
+  }
+
+  // Only the blocks that b's mask keeps.
+  void pack_columns(const Operands<T>& operands, const Task& task, int64_t start, int depth,
+                    T* to) {
+    int shift = p_.data[role_rhs_mask] ? p_.n_shift : 30;
+    for (int64_t column = task.first_column, end; column < task.end_column; column = end) {
+      end = block_end(column, shift, task.end_column);
+      if (operands.rhs_scale(start, column) == 0) continue;
+      pack(operands.template at<Stored>(role_b, start, column), p_.strides[role_b].column,
+           p_.strides[role_b].row, end - column, depth,
+           to + (column - task.first_column) / panel_lines * layout_.panel_size,
+           layout_.panel_size);
+    }
+  }
+
+  template <typename Out>
+  void write(const Operands<T>& operands, const Task& task, int64_t first_row, int64_t end_row) {
+    T scales[max_strips];
+    int count = task.end_column - task.first_column;
+    for (int i = 0; i < count; i += panel_lines)
+      scales[i / panel_lines] = operands.out_scale(first_row, task.first_column + i);
+    for (int64_t row = first_row; row < end_row; row++) {
+      Out* to = operands.template at<Out>(role_out, row, task.first_column);
+      const T* from = total(task, row - first_row, task.first_column);
+      for (int i = 0; i < count; i += lanes<T>) {
+        __builtin_prefetch(to + 2 * p_.strides[role_out].row + i);
+        T scale = scales[i / panel_lines];
+        Vec<T> value = scale == 0 ? splat(T(p_.fill)) : load(from + i) * scale;
+        if (i + lanes<T> <= count) {
+          store(to + i, value);
+        } else {
+          store_part(to + i, value, count - i);
+        }
+      }
+    }
+  }
+
+  static constexpr int max_strips = 512 / panel_lines, max_runs = 16;
+
+  const CpuProduct& p_;
+  Layout layout_;
+  T* totals_;
+  bool* is_packed_;
+  int strip_;
+  int64_t kept_[max_strips];
+  Segment<T> segments_[max_strips][max_runs];
+  int segment_counts_[max_strips] = {};
+  int words_ = 0, runs_ = 0;
+};
+
+size_t scratch_bytes(const CpuProduct& p) {
+  size_t bytes;
+  with_product_types(p.elements[role_a], [&]<typename T, typename Stored>(T*, Stored*) {
+    Layout layout(p, word_values<Stored>);
+    bytes = layout.flags(p) * sizeof(T) + p.terms * layout.runs;
+  });
+  return bytes;
+}
+
+}  // namespace
+
+extern const CpuKernel gemm_kernel = {scratch_bytes, run_workers<GemmWorker>};
+
+}  // namespace mk::MK_ISA

@@ -1,0 +1,88 @@
+// Packs lines (rows of a, columns of b) into panels: [words along k][16 lines].
+//
+// A word is one value in the working type, or two neighbouring bfloat16 values where the
+// processor multiplies such pairs.
+#pragma once
+
+#include "csrc/runtime/simd/runs.h"
+
+namespace mk::MK_ISA {
+
+constexpr int panel_lines = 16;
+
+#if defined(__AVX512BF16__)
+template <typename Stored>
+constexpr int word_values = std::is_same_v<Stored, Bfloat> ? 2 : 1;
+#else
+template <typename Stored>
+constexpr int word_values = 1;
+#endif
+
+// One word from each of `count` lines, at one place along k. `left` values remain along k.
+template <typename T, typename Stored>
+MK_INLINE Vec<T> words_across(const Stored* from, int count, int64_t k_stride, int64_t left) {
+  auto get = [&](const Stored* at) { return load_some<T>(at, 1, count); };
+  if constexpr (word_values<Stored> == 1) {
+    return get(from);
+  } else {
+    Vec<uint32_t> low = Vec<uint32_t>(get(from)) >> 16;
+    return Vec<T>(left > 1 ? low | Vec<uint32_t>(get(from + k_stride)) : low);
+  }
+}
+
+// A vector of one line's words, from the `count` values that remain.
+template <typename T, typename Stored>
+MK_INLINE Vec<T> words_along(const Stored* from, int64_t stride, int64_t count) {
+  if constexpr (word_values<Stored> == 1) {
+    return load_some<T>(from, stride, least<int64_t>(count, lanes<T>));
+  } else {
+    if (stride == 1 && count >= 2 * lanes<T>) return load_as<Vec<T>>(from);
+    Stored values[2 * lanes<T>] = {};
+    for (int i = 0; i < least<int64_t>(count, 2 * lanes<T>); i++) values[i] = from[i * stride];
+    return load_as<Vec<T>>(values);
+  }
+}
+
+// Panels lie `panel_size` words apart. Lines past the last are zero.
+template <typename T, typename Stored>
+void pack(const Stored* from, int64_t line_stride, int64_t k_stride, int lines, int depth, T* to,
+          int64_t panel_size) {
+  constexpr int width = lanes<T>, values = word_values<Stored>;
+  int words = ceil_div(depth, values), padded = (lines + panel_lines - 1) & -panel_lines;
+  auto target = [&](int line, int word) {
+    return to + line / panel_lines * panel_size + word * panel_lines + line % panel_lines;
+  };
+  if (line_stride == 1) {
+    for (int word = 0; word < words; word++) {
+      const Stored* row = from + word * values * k_stride;
+      for (int line = 0; line < padded; line += width) {
+        // Rows lie too far apart for the processor to foresee them.
+        for (int i = 0; i < values; i++)
+          __builtin_prefetch(row + (4 * values + i) * k_stride + line);
+        int count = line < lines ? least(lines - line, width) : 0;
+        store(target(line, word),
+              words_across<T>(row + line, count, k_stride, depth - word * values));
+      }
+    }
+    return;
+  }
+  for (int line = 0; line < padded; line += width) {
+    for (int word = 0; word < words; word += width) {
+      Vec<T> square[width];
+      MK_UNROLL
+      for (int i = 0; i < width; i++) {
+        const Stored* at = from + (line + i) * line_stride + word * values * k_stride;
+        __builtin_prefetch(at + width * line_stride);
+        square[i] =
+            line + i < lines ? words_along<T>(at, k_stride, depth - word * values) : Vec<T>{};
+      }
+      transpose(square);
+      MK_UNROLL
+      for (int i = 0; i < width; i++) {
+        if (word + i < words) store(target(line, word + i), square[i]);
+      }
+    }
+  }
+}
+
+}  // namespace mk::MK_ISA

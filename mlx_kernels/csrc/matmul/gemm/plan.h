@@ -1,0 +1,10 @@
+#pragma once
+
+#include "csrc/matmul/problem.h"
+#include "csrc/runtime/gpu/plan.h"
+
+namespace mk::gemm {
+
+Plan plan(matmul::Problem problem, const GpuLimits& limits);
+
+}  // namespace mk::gemm

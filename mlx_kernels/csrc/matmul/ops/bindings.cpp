@@ -1,0 +1,76 @@
+#include "csrc/bindings.h"
+
+#include "csrc/matmul/ops/primitive.h"
+#include "csrc/matmul/ops/token_guard.h"
+#include "csrc/runtime/graph/op.h"
+#include "mlx/ops.h"
+
+namespace mk {
+
+namespace {
+
+using namespace matmul;
+using Optional = std::optional<mx::array>;
+
+// The axes that make vectors into matrices are added here, where a small call does not feel them.
+mx::array product(const char* op, Arguments arguments, nb::handle choice) {
+  Optional &a = arguments.arrays[role_a], &b = arguments.arrays[role_b];
+  mx::Stream stream = stream_for(op, choice, *a);
+  bool from_vector = a->ndim() == 1, by_vector = b->ndim() == 1;
+  arguments.settings.op = op;
+  if (by_vector) b = mx::expand_dims(*b, 1, stream);
+  for (Optional& array : arguments.arrays) {
+    if (array && array->ndim() < 2) array = with_rank(*array, 2, 0, stream);
+  }
+  mx::array result = block_masked_mm(std::move(arguments), stream);
+  if (from_vector) result = mx::squeeze(result, -2, stream);
+  return by_vector ? mx::squeeze(result, -1, stream) : result;
+}
+
+}  // namespace
+
+void bind_matmul(nb::module_& module) {
+  module.def(
+      "matmul",
+      [](const mx::array& a, const mx::array& b, nb::handle stream) {
+        return product("matmul", {{a, b}, {{128, 128, 128}}}, stream);
+      },
+      nb::arg(), nb::arg(), nb::arg().none());
+
+  module.def(
+      "block_masked_mm",
+      [](const mx::array& a, const mx::array& b, int block, Optional out, Optional lhs,
+         Optional rhs, double fill, nb::handle stream) {
+        return product("block_masked_mm", {{a, b, out, lhs, rhs}, {{block, block, block}, fill}},
+                       stream);
+      },
+      nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg().none(),
+      nb::arg(), nb::arg().none());
+
+  module.def("guard_token_count", [](const mx::array& x, bool one_token) {
+    return guard_token_count(x, one_token, stream_for("accelerate", nb::none(), x));
+  });
+
+  module.def(
+      "masked_gemv",
+      [](const mx::array& mat, const mx::array& vec, int rows, int columns, Optional out,
+         Optional of_mat, Optional of_vec, Optional thresholds, double threshold,
+         nb::handle choice) {
+        mx::Stream stream = stream_for("masked_gemv", choice, mat);
+        Arguments arguments = {{mat, vec, out, of_mat, of_vec, thresholds},
+                               {{rows, 1, columns}, 0, threshold}};
+        arguments.settings.vectors = true;
+        arguments.settings.op = "masked_gemv";
+        for (int role = 0; role < roles; role++) {
+          Optional& array = arguments.arrays[role];
+          size_t rank = 2 - arguments.settings.is_vector(role);
+          if (array && array->ndim() < rank) array = with_rank(*array, rank, 0, stream);
+        }
+        mx::array result = masked_gemv(std::move(arguments), stream);
+        return mat.ndim() == 1 ? mx::squeeze(result, -1, stream) : result;
+      },
+      nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(),
+      nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg().none());
+}
+
+}  // namespace mk
