@@ -21,7 +21,7 @@ struct Writer {
   Phase<uint> phase;
 
   MK_INLINE void start(const thread Line<C>& line) thread {
-    data += parts * line.template offset<Out>(line.out);
+    data += parts * (header->out.offset + line.template offset<Out>(line.out));
     position = line.template first_position<Out>();
     shift = Out::hops ? header->out.shift + line.frame * header->out.hop : 0;
     mirrors = Out::mirrors && stands_for_mirror(line.inner, Out::period);

@@ -37,7 +37,9 @@ MK_INLINE bool any_in_threadgroup(bool vote, threadgroup float* memory, Position
   barrier();
   if (vote) memory[0] = 1.0f;
   barrier();
-  return memory[0] != 0.0f;
+  bool any = memory[0] != 0.0f;
+  barrier();
+  return any;
 }
 
 #else

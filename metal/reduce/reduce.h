@@ -46,8 +46,9 @@ MK_INLINE bool reduce_tile(thread Reader<C>& reader, const device uint8_t* saved
   }
   states.merge_lanes(memory, position.index);
   if constexpr (Kind == moderate_values) {
-    // All threads that merge with each other must agree.
-    constexpr bool in_one_simdgroup = C::across ? C::lanes == 1 : C::lanes <= simd_lanes;
+    // All threads that meet at a shuffle or a barrier must agree.
+    constexpr bool in_one_simdgroup =
+        !C::staged && (C::across ? C::lanes == 1 : C::lanes <= simd_lanes);
     bool fails = reader.lane == 0 && !states.in_range();
     if (in_one_simdgroup ? ballot(fails) != 0 : any_in_threadgroup(fails, memory, position))
       return false;

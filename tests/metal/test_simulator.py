@@ -37,7 +37,9 @@ def check_transform(launcher, shape=(3, 16384)):
     x = np.random.default_rng(0).standard_normal(shape, np.float32)
     seam.override(None, launcher)
     try:
-        y = mk.hadamard_transform(mx.array(x), stream=mx.cpu)
+        # Held here, so that the result is not written over it.
+        given = mx.array(x)
+        y = mk.hadamard_transform(given, stream=mx.cpu)
         assert_close(y, reference.hadamard_transform(x))
     finally:
         seam.override()

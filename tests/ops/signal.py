@@ -187,6 +187,7 @@ ISTFT = Entry(
         inverse("gaps", (8, 9), n_fft=15, hop_length=20, length=200),
         inverse("two-sided", (16, 9), onesided=False, win_length=9, center=False, norm="forward"),
         inverse("long-window", (2101, 4), 4100),
+        inverse("chirped", (10006, 3), n_fft=20011, hop_length=9000),
         inverse("two-passes", (22051, 3), hop_length=20000),
     ],
     random_case=random_istft,

@@ -88,7 +88,7 @@ GpuTransform::GpuTransform(Plan& plan, const Job& job, Bindings arrays, const Gp
 }
 
 void GpuTransform::add(int64_t first, int64_t end) {
-  for (; first < end; first += piece_) {
+  for (int64_t origin = first; first < end; first += piece_) {
     int64_t count = std::min(piece_, end - first);
     for (size_t i = 0; i < passes_.size(); i++) {
       const Pass& pass = passes_[i];
@@ -104,6 +104,8 @@ void GpuTransform::add(int64_t first, int64_t end) {
                        0,
                        job_.window,
                        job_.bank};
+      // A dense output holds the whole run, and each piece goes after the one before it.
+      if (pass.out.end.dense) header.out.offset = (first - origin) * header.out.count;
       int lines = pass.line_fft.lines;
       int64_t work =
           lines * (pass.line_fft.size * memory_work + int64_t(job_.bank.rows) * job_.bank.bins);
