@@ -47,8 +47,19 @@ configure_file(${csrc}/runtime/gpu/kernel_files.cpp.in kernel_files.cpp @ONLY)
 
 nanobind_add_module(_ext NB_STATIC NOMINSIZE NB_DOMAIN mlx ${sources} ${PROJECT_BINARY_DIR}/kernel_files.cpp)
 target_link_libraries(_ext PRIVATE mlx ${platform_libraries})
-target_compile_options(_ext PRIVATE -O2 -Wall)
-# Most of the build's time would go into MLX's headers, so they are read once.
+target_compile_options(_ext PRIVATE $<$<CONFIG:Release>:-O2> -Wall)
+# Most of the build's time would go into MLX's headers. So they are read once, and the files of a
+# folder are compiled together.
+set_target_properties(_ext PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+foreach(source ${sources})
+  cmake_path(GET source PARENT_PATH folder)
+  cmake_path(RELATIVE_PATH folder BASE_DIRECTORY ${PROJECT_SOURCE_DIR}/mlx_kernels)
+  string(MAKE_C_IDENTIFIER ${folder} group)
+  if(source MATCHES "(bindings|test_seam)\\.cpp$")
+    set(group bindings)
+  endif()
+  set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+endforeach()
 target_precompile_headers(_ext PRIVATE <sstream> <mlx/ops.h> <mlx/primitives.h>)
 
 # The FFT's butterflies are plain arithmetic, shared with the GPU, and the same in every lane.
@@ -61,8 +72,11 @@ function(add_simd_variant isa)
   target_link_libraries(_ext PRIVATE simd_${isa})
 endfunction()
 
-add_simd_variant(baseline)
-if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  add_simd_variant(baseline)
+else()
+  # Few processors lack AVX2, so their variant is built quickly rather than well.
+  add_simd_variant(baseline $<$<CONFIG:Release>:-O1>)
   # Keep in step with best_isa() in isa.cpp.
   set(avx2 -mavx2 -mfma -mf16c -mbmi2)
   add_simd_variant(avx2 ${avx2})

@@ -1,11 +1,18 @@
+import collections
 import os
 
 import pytest
 
+from tests import network
 from tests.harness import backends
 
 # float32 products are compared at full precision.
 os.environ["MLX_ENABLE_TF32"] = "0"
+
+# The simulator compiles each kernel, which takes up to a second. Unless --backend names it, it
+# runs the first of each test's cases, and every so many after that.
+SIMULATED_EVERY = 16
+SIMULATED_EVERY_OF = {"test_case": 3}
 
 
 def pytest_addoption(parser):
@@ -13,7 +20,7 @@ def pytest_addoption(parser):
         "--backend",
         action="append",
         choices=list(backends.available()),
-        help="run the op tests on this back end only; may be repeated",
+        help="run all the op tests on this back end, and on no other; may be repeated",
     )
     parser.addoption("--cases", type=int, default=400, help="how many random cases test_fuzz runs")
 
@@ -21,13 +28,33 @@ def pytest_addoption(parser):
 def pytest_generate_tests(metafunc):
     if "backend" in metafunc.fixturenames:
         names = metafunc.config.getoption("backend") or backends.available()
-        # Graph rules do not depend on a pipeline's limits.
-        if metafunc.module.__name__.endswith("test_transforms"):
+        # Only plans depend on a pipeline's limits, and test_case has one for each regime.
+        if metafunc.function.__name__ != "test_case" and not metafunc.config.getoption("backend"):
             names = [name for name in names if name != "simulator-256"]
         metafunc.parametrize("backend", names, indirect=True)
     if "seeds" in metafunc.fixturenames:
         cases = range(metafunc.config.getoption("cases"))
         metafunc.parametrize("seeds", [cases[i : i + 100] for i in cases[::100]], ids=str)
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("backend"):
+        return
+    seen, kept, left_out = collections.Counter(), [], []
+    for item in items:
+        backend = getattr(item, "callspec", None) and item.callspec.params.get("backend")
+        is_simulated = backend and backends.available()[backend].simulated_threads
+        every = SIMULATED_EVERY_OF.get(item.originalname, SIMULATED_EVERY) if is_simulated else 1
+        (left_out if seen[item.function, backend] % every else kept).append(item)
+        seen[item.function, backend] += 1
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = kept
+
+
+def pytest_runtest_setup(item):
+    for marker in item.iter_markers("network"):
+        if reason := network.why_missing(*marker.args):
+            pytest.skip(reason)
 
 
 @pytest.fixture

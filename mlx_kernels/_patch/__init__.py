@@ -8,7 +8,7 @@ from typing import Any
 
 import mlx.core as mx
 
-from mlx_kernels import _products, fft, hadamard, reduce
+from mlx_kernels import fft, hadamard, products, reduce
 from mlx_kernels._patch import routes
 from mlx_kernels.reduce._kernel import NAMES
 
@@ -65,7 +65,7 @@ def _replacements() -> Iterator[tuple[object, str, Function]]:
 
 def _namesakes() -> Iterator[tuple[object, str, Function, routes.Route]]:
     yield mx, "hadamard_transform", hadamard.hadamard_transform, routes.hadamard
-    yield mx, "block_masked_mm", _products.block_masked_mm, routes.product
+    yield mx, "block_masked_mm", products.block_masked_mm, routes.product
     for name in (*NAMES, "softmax"):
         for owner in (mx, mx.array):
             if name in vars(owner):

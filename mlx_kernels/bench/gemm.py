@@ -11,10 +11,10 @@ import numpy as np
 
 from mlx_kernels import reference
 from mlx_kernels._arguments import on_gpu
-from mlx_kernels._products import block_masked_mm
 from mlx_kernels.bench.job import DENSE, STOCK, Job, Op, dtype_name
 from mlx_kernels.bench.masks import block_mask, dense_peers, pattern_name
 from mlx_kernels.bench.torch_peer import has_torch, to_torch
+from mlx_kernels.products import block_masked_mm
 from mlx_kernels.reference import relative_error, to_numpy
 
 MASKS = ("lhs", "rhs", "out")

@@ -11,9 +11,9 @@ import numpy as np
 
 from mlx_kernels import reference
 from mlx_kernels._arguments import on_gpu
-from mlx_kernels._products import masked_gemv
 from mlx_kernels.bench.job import DENSE, STOCK, Job, Op, dtype_name
 from mlx_kernels.bench.masks import block_mask, dense_peers
+from mlx_kernels.products import masked_gemv
 from mlx_kernels.reference import relative_error, to_numpy
 
 BLOCK = 64

@@ -6,8 +6,8 @@ import mlx.core as mx
 
 from mlx_kernels import _ext
 from mlx_kernels._arguments import Stream, choice, flag, integer, real
-from mlx_kernels._products import block_masked_mm
 from mlx_kernels.fft import _checks
+from mlx_kernels.products import block_masked_mm
 
 _PAD_MODES = dict(_ext.Padding.__members__)
 # A frame up to this long fits one threadgroup on every GPU, with its powers beside it.

@@ -12,8 +12,8 @@ from mlx.nn.layers.linear import Linear
 
 from mlx_kernels import _ext, reduce
 from mlx_kernels._arguments import on_gpu, wrong_kind
-from mlx_kernels._products import masked_gemv, matmul
 from mlx_kernels.nn._layer import Layer, StandIn, share
+from mlx_kernels.products import masked_gemv, matmul
 
 Model = TypeVar("Model", bound=Module)
 

@@ -7,8 +7,8 @@ from mlx.nn.layers.linear import Linear
 
 from mlx_kernels import reduce
 from mlx_kernels._arguments import wrong_kind
-from mlx_kernels._products import MM_BLOCKS, block_masked_mm, checked_block, masked_gemv
 from mlx_kernels.nn._layer import Layer, StandIn, share, size
+from mlx_kernels.products import MM_BLOCKS, block_masked_mm, checked_block, masked_gemv
 
 _OP = "BlockSparseLinear"
 

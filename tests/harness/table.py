@@ -2,16 +2,19 @@
 
 import pytest
 
-from tests.ops import fft, hadamard, masked, reduce, signal
+from tests.fft import signal_entries, transform_entries
+from tests.hadamard import entry as hadamard
+from tests.matmul import entries as matmul
+from tests.reduce import entries as reduce
 
 ENTRIES = [
     hadamard.ENTRY,
-    masked.MM_ENTRY,
-    masked.MATMUL_ENTRY,
-    masked.GEMV_ENTRY,
+    matmul.MM_ENTRY,
+    matmul.MATMUL_ENTRY,
+    matmul.GEMV_ENTRY,
     *reduce.ENTRIES,
-    *fft.ENTRIES,
-    *signal.ENTRIES,
+    *transform_entries.ENTRIES,
+    *signal_entries.ENTRIES,
 ]
 
 each_entry = pytest.mark.parametrize("entry", ENTRIES, ids=lambda entry: entry.name)

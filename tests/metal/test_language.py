@@ -112,6 +112,7 @@ MLX_KERNELS = {
 }
 
 
+@pytest.mark.network("macos-wheel")
 @pytest.mark.parametrize("header", MLX_KERNELS)
 def test_mlxs_own_kernels_are_accepted(header):
     before, instances = MLX_KERNELS[header]

@@ -14,7 +14,13 @@ _SCRIPTS = Path(sysconfig.get_path("scripts"))
 def unpacked_wheels(platforms: list[str], python: str, *requirements: str) -> Path:
     def fetch(folder: Path) -> None:
         tags = [f"--platform={platform}" for platform in platforms]
-        options = ["--no-deps", "--only-binary=:all:", f"--python-version={python}", *tags]
+        options = [
+            "--no-deps",
+            "--only-binary=:all:",
+            f"--python-version={python}",
+            "--retries=1",
+            *tags,
+        ]
         run(sys.executable, "-m", "pip", "download", *options, "-d", folder, *requirements)
         for wheel in folder.glob("*.whl"):
             with zipfile.ZipFile(wheel) as archive:

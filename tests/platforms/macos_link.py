@@ -15,6 +15,9 @@ def build_extension() -> Path:
         folder,
         cross.macos_mlx(),
         {
+            # Optimising would take most of the time, and changes no symbol that MLX must supply.
+            "CMAKE_BUILD_TYPE": "None",
+            "CMAKE_CXX_FLAGS": "-g0 -fno-sanitize=undefined",
             "CMAKE_SYSTEM_NAME": "Darwin",
             "CMAKE_SYSTEM_PROCESSOR": "arm64",
             "CMAKE_CXX_COMPILER": ";".join(COMPILER),

@@ -60,7 +60,12 @@ def main() -> int:
 
     # -P keeps the checkout's own mlx_kernels, built for this machine, from coming first.
     python = ["qemu-aarch64", "-L", system, system / f"usr/bin/python{PYTHON}", "-P"]
-    tests = ["tests/harness", "tests/ops", "--backend=neon", "--import-mode=append", *sys.argv[1:]]
+    tests = [
+        *(f"tests/{name}" for name in ("harness", "fft", "hadamard", "matmul", "reduce")),
+        "--backend=neon",
+        "--import-mode=append",
+        *sys.argv[1:],
+    ]
     path = os.pathsep.join(map(str, [package.parent, site]))
     # mx.compile runs g++, and keeps what it builds under TMPDIR.
     tools = folder / "tools"

@@ -6,7 +6,11 @@ from tests.platforms import cross, macos_link
 from tests.toolchain import ZIG, ToolError, run
 
 # One process for both, since the first link builds zig's C++ library.
-pytestmark = [pytest.mark.skipif(not ZIG, reason="needs ziglang"), pytest.mark.xdist_group("link")]
+pytestmark = [
+    pytest.mark.skipif(not ZIG, reason="needs ziglang"),
+    pytest.mark.xdist_group("link"),
+    pytest.mark.network("macos-wheel"),
+]
 
 
 def test_only_pythons_symbols_stay_unbound():

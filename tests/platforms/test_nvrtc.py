@@ -10,7 +10,7 @@ from mlx_kernels._ext import seam
 from tests.harness.call import Call
 from tests.harness.differentiable import Differentiable
 from tests.harness.planning import H100, planned
-from tests.harness.table import each_thorough_case
+from tests.harness.table import ENTRIES
 from tests.toolchain import package_path
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="CUDA is for Linux")
@@ -25,11 +25,19 @@ def nvrtc():
             ctypes.CDLL(str(path))
 
 
-@each_thorough_case
 @pytest.mark.parametrize(
-    ("capability", "dtype"), [(90, mx.bfloat16), (80, mx.float16), (120, mx.float32)], ids=str
+    ("entry", "capability", "dtype"),
+    [
+        pytest.param(entry, capability, dtype, id=f"{entry.name}-{capability}")
+        for entry in ENTRIES
+        for capability, dtype in [(90, mx.bfloat16), (80, mx.float16), (120, mx.float32)]
+        # Only the kernels that use the matrix units differ between GPUs.
+        if entry.thorough
+        and (capability == 90 or entry.name in ("block_masked_mm", "hadamard_transform"))
+    ],
 )
-def test_forward_and_backward_kernels_compile(entry, case, capability, dtype):
+def test_forward_and_backward_kernels_compile(entry, capability, dtype):
+    case = entry.typical[capability == 80]
     f = Differentiable(Call(entry, case, dtype))
     limits = H100 if capability == 90 else seam.GpuLimits(1024, 99 << 10)
     launches = planned(lambda: mx.vjp(f.op, f.primals, [f.op(*f.primals)]), limits)

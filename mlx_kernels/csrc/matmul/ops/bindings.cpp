@@ -9,11 +9,11 @@ namespace mk {
 
 namespace {
 
-using namespace matmul;
 using Optional = std::optional<mx::array>;
 
 // The axes that make vectors into matrices are added here, where a small call does not feel them.
-mx::array product(const char* op, Arguments arguments, nb::handle choice) {
+mx::array product(const char* op, matmul::Arguments arguments, nb::handle choice) {
+  using namespace matmul;
   Optional &a = arguments.arrays[role_a], &b = arguments.arrays[role_b];
   mx::Stream stream = stream_for(op, choice, *a);
   bool from_vector = a->ndim() == 1, by_vector = b->ndim() == 1;
@@ -30,6 +30,8 @@ mx::array product(const char* op, Arguments arguments, nb::handle choice) {
 }  // namespace
 
 void bind_matmul(nb::module_& module) {
+  using namespace matmul;
+
   module.def(
       "matmul",
       [](const mx::array& a, const mx::array& b, nb::handle stream) {

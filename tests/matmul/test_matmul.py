@@ -13,13 +13,13 @@ from mlx_kernels import reference
 from mlx_kernels._ext import seam
 from mlx_kernels.reference import to_numpy
 from tests.harness import views
+from tests.harness.arrays import normal
 from tests.harness.backends import Backend
 from tests.harness.call import Call, assert_close
 from tests.harness.differentiable import Differentiable
 from tests.harness.planning import APPLE, H100, planned
+from tests.matmul.entries import GEMV_ENTRY, MM_ENTRY
 from tests.metal import simulator
-from tests.ops.masked import GEMV_ENTRY, MM_ENTRY
-from tests.ops.test_hadamard import normal
 from tests.toolchain import ROOT
 
 
@@ -142,7 +142,7 @@ def test_equals_stock_mlx():
 @pytest.mark.parametrize("check", ["check_tf32_rounds", "check_tf32_in_every_regime"])
 def test_float32_follows_mlx_enable_tf32(check):
     # MLX reads the variable once, so this takes a process of its own.
-    code = f"from tests.ops.test_masked import {check}; {check}()"
+    code = f"from tests.matmul.test_matmul import {check}; {check}()"
     environment = os.environ | {"MLX_ENABLE_TF32": "1"}
     subprocess.run([sys.executable, "-c", code], env=environment, cwd=ROOT, check=True)
 

@@ -10,10 +10,10 @@ import scipy.signal
 import mlx_kernels as mk
 from mlx_kernels.fft import reference
 from mlx_kernels.reference import to_numpy
+from tests.fft.signal_entries import FFTCONVOLVE, ISTFT, STFT, framed, inverse, pair
+from tests.harness.arrays import normal
 from tests.harness.call import Call, assert_close
 from tests.harness.differentiable import Differentiable
-from tests.ops.signal import FFTCONVOLVE, ISTFT, STFT, framed, inverse, pair
-from tests.ops.test_hadamard import normal
 
 
 def hann(n):

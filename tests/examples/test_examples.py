@@ -14,7 +14,12 @@ import pytest
 
 from tests.toolchain import ROOT
 
-NOTEBOOKS = sorted(ROOT.glob("examples/*.ipynb"))
+NOTEBOOKS = [
+    pytest.param(
+        path, marks=[pytest.mark.network("model")] * ("mlx_lm" in path.read_text()), id=path.stem
+    )
+    for path in sorted(ROOT.glob("examples/*.ipynb"))
+]
 
 
 def free_port():
@@ -48,7 +53,7 @@ def test_two_ranks_reach_the_weights_of_one_process(tmp_path):
         np.testing.assert_allclose(np.array(got[name], float), np.array(weights, float), atol=2e-5)
 
 
-@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", NOTEBOOKS)
 def test_notebook_has_its_outputs_and_runs(path, monkeypatch, tmp_path):
     notebook = nbformat.read(path, as_version=4)
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]

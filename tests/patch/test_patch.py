@@ -12,9 +12,8 @@ import pytest
 import mlx_kernels as mk
 from mlx_kernels._patch import routes
 from mlx_kernels.reference import to_numpy
+from tests.harness.arrays import INEXACT, INTEGERS, normal
 from tests.harness.call import assert_close
-from tests.ops.hadamard import INEXACT, INTEGERS
-from tests.ops.test_hadamard import normal
 
 REDUCTIONS = [
     "sum",

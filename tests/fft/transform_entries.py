@@ -6,8 +6,8 @@ import mlx.core as mx
 import numpy as np
 
 import mlx_kernels as mk
+from tests.harness.arrays import BF16, COMPLEX, F32
 from tests.harness.entry import Case, Entry, Operand, Refusal
-from tests.ops.hadamard import BF16, COMPLEX, F32
 
 REAL_DTYPES = [mx.float32, mx.float16, mx.bfloat16, mx.bool_, mx.int8, mx.uint64]
 ALL_DTYPES = [*REAL_DTYPES, mx.complex64]

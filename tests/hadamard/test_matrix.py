@@ -9,11 +9,11 @@ import pytest
 import mlx_kernels as mk
 from mlx_kernels._hadamard_orders import matrix_of_order, order_for
 from mlx_kernels.reference import to_numpy
-from tests.ops.test_hadamard import MODEL_SIZES
+from tests.hadamard.test_hadamard import MODEL_SIZES
 
 # Each line: an order, and the start of the SHA-256 of its matrix as row-major int8.
 # Lines may be added, for odd parts that have none. None may change.
-LINES = Path(__file__).with_name("hadamard_checksums.txt").read_text().splitlines()
+LINES = Path(__file__).with_name("checksums.txt").read_text().splitlines()
 CHECKSUMS = {int(order): digest for order, digest in map(str.split, LINES)}
 
 

@@ -4,9 +4,9 @@ import mlx.core as mx
 import pytest
 
 import mlx_kernels as mk
+from tests.hadamard.test_hadamard import MODEL_SIZES
+from tests.hadamard.test_matrix import CHECKSUMS
 from tests.harness.planning import APPLE, H100, planned
-from tests.ops.test_hadamard import MODEL_SIZES
-from tests.ops.test_hadamard_matrix import CHECKSUMS
 
 
 def launches(shape, limits, pipeline_threads=1024, **options):

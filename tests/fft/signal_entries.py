@@ -5,9 +5,9 @@ import numpy as np
 
 import mlx_kernels as mk
 from mlx_kernels.fft import reference
+from tests.fft.transform_entries import ALL_DTYPES
+from tests.harness.arrays import BF16, COMPLEX, F32
 from tests.harness.entry import Case, Entry, Operand, Refusal
-from tests.ops.fft import ALL_DTYPES
-from tests.ops.hadamard import BF16, COMPLEX, F32
 
 
 def framed(name, shape, window=0, bank=None, dtypes=F32, resized=(), first="x", **options):

@@ -10,9 +10,9 @@ import pytest
 import mlx_kernels as mk
 from mlx_kernels.reduce._kernel import NAMES
 from mlx_kernels.reference import reduction, to_numpy
+from tests.harness.arrays import normal
 from tests.harness.call import assert_close
 from tests.harness.planning import H100, planned
-from tests.ops.test_hadamard import normal
 
 
 def check_stats(x, names=NAMES, **options):

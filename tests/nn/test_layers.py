@@ -13,8 +13,8 @@ import mlx_kernels as mk
 from mlx_kernels import reference
 from mlx_kernels.fft import reference as signal
 from mlx_kernels.reference import to_numpy
+from tests.harness.arrays import normal
 from tests.harness.call import assert_close
-from tests.ops.test_hadamard import normal
 
 
 def build(seed=0):

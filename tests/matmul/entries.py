@@ -5,10 +5,11 @@ import numpy as np
 
 import mlx_kernels as mk
 from mlx_kernels import reference
+from tests.harness.arrays import BF16, F32
 from tests.harness.entry import Case, Entry, Operand, Refusal
 
 FLOATS = {dtype: dtype for dtype in (mx.float16, mx.bfloat16, mx.float32, mx.float64)}
-BF16, F16, F32, F64 = (mx.bfloat16,), (mx.float16,), (mx.float32,), (mx.float64,)
+F16, F64 = (mx.float16,), (mx.float64,)
 BOOL, SCALE = mx.bool_, None
 
 

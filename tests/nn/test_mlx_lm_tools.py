@@ -12,9 +12,9 @@ from mlx.utils import tree_flatten, tree_unflatten
 
 import mlx_kernels as mk
 from mlx_kernels.reference import relative_error, to_numpy
+from tests.harness.arrays import normal
 from tests.harness.call import assert_close
-from tests.models.tiny import CONFIG, TOKENS, tiny_llama
-from tests.ops.test_hadamard import normal
+from tests.nn.tiny import CONFIG, TOKENS, tiny_llama
 
 utils = pytest.importorskip("mlx_lm.utils")
 tuner = pytest.importorskip("mlx_lm.tuner.utils")

@@ -8,9 +8,9 @@ import pytest
 
 import mlx_kernels as mk
 from mlx_kernels.reference import relative_error, to_numpy
+from tests.harness.arrays import normal
 from tests.harness.call import assert_close
 from tests.harness.planning import APPLE, H100, Recorder, allocated_bytes, planned
-from tests.ops.test_hadamard import normal
 
 OPS = ("fft", "ifft", "rfft", "irfft")
 

@@ -8,9 +8,9 @@ from mlx.utils import tree_flatten
 
 import mlx_kernels as mk
 from mlx_kernels.reference import to_numpy
+from tests.harness.arrays import normal
 from tests.harness.call import assert_close
-from tests.models.tiny import TOKENS, tiny_llama
-from tests.ops.test_hadamard import normal
+from tests.nn.tiny import TOKENS, tiny_llama
 
 
 @pytest.fixture

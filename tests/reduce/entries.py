@@ -8,8 +8,8 @@ import numpy as np
 import mlx_kernels as mk
 from mlx_kernels import reference
 from mlx_kernels.reduce._kernel import NAMES, SOFTMAXES
+from tests.harness.arrays import BF16, F32, INEXACT, INTEGERS
 from tests.harness.entry import Case, Entry, Operand, Refusal
-from tests.ops.hadamard import BF16, F32, INEXACT, INTEGERS
 
 THOROUGH = ("var", "max", "softmax")
 UNTYPED = {"all": mx.bool_, "any": mx.bool_, "argmin": mx.uint32, "argmax": mx.uint32}

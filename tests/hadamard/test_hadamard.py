@@ -7,6 +7,7 @@ import pytest
 import mlx_kernels as mk
 from mlx_kernels import reference
 from mlx_kernels.reference import to_numpy
+from tests.harness.arrays import normal
 from tests.harness.call import assert_close
 
 # Hidden and intermediate sizes of open language models, by the order m that they need.
@@ -29,10 +30,6 @@ MODEL_SIZES = {
     344: [11008],
     924: [29568],
 }
-
-
-def normal(*shape, dtype=mx.float32):
-    return mx.random.normal(shape, key=mx.random.key(0)).astype(dtype)
 
 
 @pytest.mark.parametrize("n", [n for sizes in MODEL_SIZES.values() for n in sizes])

@@ -10,8 +10,8 @@ import mlx_kernels as mk
 from mlx_kernels import reference
 from mlx_kernels.fft import reference as signal
 from mlx_kernels.reference import to_numpy
+from tests.harness.arrays import normal
 from tests.harness.call import assert_close
-from tests.ops.test_hadamard import normal
 from tests.toolchain import ROOT
 
 # The start of a row's first cell -> a function from a count of rows to (result, reference) pairs.

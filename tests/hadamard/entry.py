@@ -5,12 +5,8 @@ import numpy as np
 
 import mlx_kernels as mk
 from mlx_kernels import reference
+from tests.harness.arrays import BF16, COMPLEX, F32, INEXACT, INTEGERS
 from tests.harness.entry import Case, Entry, Operand, Refusal
-
-INTEGERS = [mx.bool_, mx.uint8, mx.uint16, mx.uint32, mx.uint64]
-INTEGERS += [mx.int8, mx.int16, mx.int32, mx.int64]
-INEXACT = [mx.float16, mx.bfloat16, mx.float32, mx.float64, mx.complex64]
-BF16, F32, COMPLEX = (mx.bfloat16,), (mx.float32,), (mx.complex64,)
 
 
 def case(name, shape, signs=False, dtypes=(), resized=(), **options):
