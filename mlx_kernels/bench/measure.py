@@ -144,7 +144,8 @@ def _direct(calls: Sequence[Callable[[], object]]) -> Runner:
 
 def _plain_pass(traffic: int, count: int) -> Runner:
     """Reads half of `traffic` bytes and writes the other half, on the whole device."""
-    sources = [mx.random.uniform(shape=(traffic // 8,)) for _ in range(count)]
+    values = mx.random.uniform(shape=(traffic // 8,))
+    sources = [values + number for number in range(count)]
     mx.eval(sources)
     if on_gpu():
         return _queued(mx.negative, [(source,) for source in sources])

@@ -32,7 +32,8 @@ enum class Wait { shuffle, ballot, matrix, barrier, end };
 struct Fiber {
   jmp_buf context;
   Wait wait;
-  void* site;
+  uint64_t site;
+  void* outermost_frame;
   uint64_t value;
   unsigned source_lane;
 };
@@ -62,15 +63,25 @@ void on_signal(int signal) {
            : "undefined behaviour: a misaligned access, an index out of range or an overflow");
 }
 
-void wait_for(Wait what, void* site) {
+// A hash of the calls that led here, which tells one barrier or shuffle of a kernel from another.
+uint64_t call_stack() {
+  uint64_t hash = 0;
+  auto* frame = static_cast<void**>(__builtin_frame_address(0));
+  for (; frame != fibers[current].outermost_frame; frame = static_cast<void**>(frame[0]))
+    hash = hash * 0x9e3779b97f4a7c15 + uintptr_t(frame[1]);
+  return hash;
+}
+
+void wait_for(Wait what, uint64_t site) {
   fibers[current].wait = what;
   fibers[current].site = site;
   if (!_setjmp(fibers[current].context)) _longjmp(scheduler, 1);
 }
 
 void fiber_main() {
+  fibers[current].outermost_frame = __builtin_frame_address(0);
   for (;;) {
-    wait_for(Wait::end, nullptr);
+    wait_for(Wait::end, 0);
     kernel(buffers, current_group, current);
   }
 }
@@ -187,25 +198,25 @@ uintptr_t msl_threadgroup_variable(int id, size_t bytes) {
 
 void msl_barrier(int flags) {
   if (!(flags & fences_threadgroup)) fail("a barrier that does not fence threadgroup memory");
-  wait_for(Wait::barrier, __builtin_return_address(0));
+  wait_for(Wait::barrier, call_stack());
 }
 
 uint64_t msl_shuffle(uint64_t bits, unsigned source_lane) {
   fibers[current].value = bits;
   fibers[current].source_lane = source_lane;
-  wait_for(Wait::shuffle, __builtin_return_address(0));
+  wait_for(Wait::shuffle, call_stack());
   return fibers[current].value;
 }
 
 unsigned msl_ballot(bool vote) {
   fibers[current].value = vote;
-  wait_for(Wait::ballot, __builtin_return_address(0));
+  wait_for(Wait::ballot, call_stack());
   return fibers[current].value;
 }
 
 void msl_multiply_accumulate(uintptr_t operands) {
   fibers[current].value = operands;
-  wait_for(Wait::matrix, __builtin_return_address(0));
+  wait_for(Wait::matrix, call_stack());
 }
 
 unsigned msl_lane() {

@@ -23,8 +23,17 @@ READ = seam.Access.read
 
 _HERE = Path(__file__).parent
 _TRAPS = "alignment,array-bounds,shift-exponent,signed-integer-overflow,integer-divide-by-zero"
-# Unoptimised code builds fastest, and gives every barrier and shuffle one address of its own.
-_BUILD = ["-O0", "-fPIC", "-mf16c", "-mfma", f"-fsanitize={_TRAPS}", f"-fsanitize-trap={_TRAPS}"]
+# Code that is neither optimised nor inlined builds fastest. The runtime walks its frames.
+_BUILD = [
+    "-O0",
+    "-Dalways_inline=",
+    "-fno-omit-frame-pointer",
+    "-fPIC",
+    "-mf16c",
+    "-mfma",
+    f"-fsanitize={_TRAPS}",
+    f"-fsanitize-trap={_TRAPS}",
+]
 _IDS = {
     "threadgroup_position_in_grid": "group",
     "thread_index_in_threadgroup": "index",
@@ -120,7 +129,17 @@ def _runtime() -> ctypes.CDLL:
     path = cached(
         "runtime.so",
         source.read_text(),
-        lambda out: run("c++", "-std=c++20", "-O2", "-shared", "-fPIC", source, "-o", out),
+        lambda out: run(
+            "c++",
+            "-std=c++20",
+            "-O2",
+            "-fno-omit-frame-pointer",
+            "-shared",
+            "-fPIC",
+            source,
+            "-o",
+            out,
+        ),
     )
     library = ctypes.CDLL(str(path), ctypes.RTLD_GLOBAL)
     library.msl_launch.restype = ctypes.c_char_p

@@ -8,6 +8,34 @@ from tests.metal.translate import clang
 
 _LINE = re.compile(r"([| `-]*)(\S+) ?(.*)")
 _TYPE = re.compile(r"(\S*) '([^']*)'(?::'([^']*)')?")
+# Most of a tree is such nodes, and no rule looks at them unless they have a notable type or name a
+# function. They are left out, and their children move up.
+_PLAIN = {
+    "ArraySubscriptExpr",
+    "BinaryOperator",
+    "CallExpr",
+    "CompoundAssignOperator",
+    "CompoundStmt",
+    "ConditionalOperator",
+    "ConstantExpr",
+    "CXXDependentScopeMemberExpr",
+    "CXXThisExpr",
+    "DeclRefExpr",
+    "DeclStmt",
+    "DependentScopeDeclRefExpr",
+    "ForStmt",
+    "IfStmt",
+    "ImplicitCastExpr",
+    "IntegerLiteral",
+    "MemberExpr",
+    "ParenExpr",
+    "ReturnStmt",
+    "SubstNonTypeTemplateParmExpr",
+    "UnaryOperator",
+    "<<<NULL>>>",
+    "value:",
+}
+_NOTABLE = re.compile(r"half|__bf16|long long|__int128|Function 0x|Method 0x|member function")
 
 
 @dataclass(slots=True)
@@ -55,12 +83,17 @@ def parse(text: str) -> Node:
     """The tree of translated text, without the stand-in header."""
     dump = clang(text, "-fsyntax-only", "-Xclang", "-ast-dump")
     root = Node("TranslationUnitDecl", "")
-    path = [root]
+    path = [(-1, root)]
     start = re.search(r"__msl_end 'int'\n.*\n", dump)
     assert start is not None
     for indent, kind, rest in _LINE.findall(dump, start.end()):
+        while path[-1][0] >= len(indent):
+            path.pop()
+        depth, parent = path[-1]
+        is_converted = parent.kind == "ImplicitCastExpr" and len(indent) == depth + 2
+        if kind in _PLAIN and not is_converted and not _NOTABLE.search(rest):
+            continue
         node = Node(kind, rest)
-        del path[max(1, len(indent) // 2) :]
-        path[-1].children.append(node)
-        path.append(node)
+        parent.children.append(node)
+        path.append((len(indent), node))
     return root

@@ -25,7 +25,10 @@ class Config {
   Config& list(const char* name, const std::vector<int>& values) {
     text_ += std::string("  static constexpr int ") + name + "(int i) { return ";
     for (size_t i = 0; i < values.size(); i++)
-      text_ += "i == " + std::to_string(i) + " ? " + std::to_string(values[i]) + " : ";
+      text_.append("i == ")
+          .append(std::to_string(i))
+          .append(" ? ")
+          .append(std::to_string(values[i])) += " : ";
     text_ += "0; }\n";
     return *this;
   }
