@@ -37,17 +37,39 @@ def hadamard_transform(
     inverse: bool = False,
     stream: Stream = None,
 ) -> mx.array:
-    """Compute `scale * H @ (signs * x)` for each vector x along `axis`.
+    """Multiply each vector along an axis by a Hadamard matrix.
+
+    The result is `scale * H @ (signs * x)` for each vector `x`, where `H` is `hadamard_matrix(n)`.
+
+    The length `n` must be `m * 2**k`, and at most `2**26`. Here `m` is 1, 12, 20, 28, or the order
+    of a Paley matrix up to 1024. That covers the hidden and intermediate sizes of Llama, Qwen,
+    Gemma, Mistral, Phi, DeepSeek-V3, gpt-oss and SmolLM2. For any other length, the error names a
+    `block_size` that works.
 
     Args:
-        a: The input. Integers and bools give float32; other dtypes are kept.
-        scale: By default `1 / sqrt(n)`, which makes the transform orthogonal.
-        axis: The axis to transform. Its length n is `m * 2^k`, at most 2^26.
-        block_size: Transform each run of this many elements by itself.
-        signs: A real vector as long as the axis. It is differentiable.
-        inverse: Compute `signs * (scale * H.T @ x)`, which undoes the transform
-            if the scale is the default and the signs are +1 or -1.
-        stream: The stream or device to run on.
+        a: The input, of any dtype.
+        scale: The factor for the result. The default, `1 / sqrt(n)`, makes the transform
+            orthogonal.
+        axis: The axis to transform.
+        block_size: If given, each run of this many elements is transformed by itself, and `n` is
+            `block_size`.
+        signs: A real vector that is as long as the axis. It may hold any values, and is
+            differentiable.
+        inverse: Whether to compute `signs * (scale * H.T @ x)` instead. With the default scale and
+            signs of 1 and -1, that undoes the transform. `H` is not always symmetric.
+        stream: The stream or device to run on. By default it is the default device's default
+            stream.
+
+    Returns:
+        An array with the shape of `a` and its order in memory. Integers and bools give float32, and
+        other dtypes are kept.
+
+    Example:
+        >>> y = mk.hadamard_transform(mx.array([1.0, 2.0, 3.0, 4.0]))
+        >>> y.tolist()
+        [5.0, -1.0, -2.0, 0.0]
+        >>> mk.hadamard_transform(y, inverse=True).tolist()
+        [1.0, 2.0, 3.0, 4.0]
     """
     # The usual arguments skip their checks' function calls, which a small transform would feel.
     if type(a) is not array:
@@ -79,7 +101,22 @@ def hadamard_transform(
 
 
 def hadamard_matrix(n: int, *, stream: Stream = None) -> mx.array:
-    """The n x n matrix H of +1 and -1 that `hadamard_transform` applies, in float32."""
+    """Make the matrix that `hadamard_transform` applies.
+
+    The matrix for each size is the same in every version of this package.
+
+    Args:
+        n: A length that `hadamard_transform` takes, up to 65536.
+        stream: The stream or device to run on. By default it is the default device's default
+            stream.
+
+    Returns:
+        A float32 array of shape `(n, n)` that holds 1 and -1.
+
+    Example:
+        >>> mk.hadamard_matrix(2).tolist()
+        [[1.0, 1.0], [1.0, -1.0]]
+    """
     n = integer("hadamard_matrix", "n", n)
     order = order_for(n) if 1 <= n <= MAX_MATRIX_LENGTH else None
     if order is None:

@@ -25,7 +25,25 @@ _NO_THRESHOLD = -1.0
 
 
 def matmul(a: mx.array, b: mx.array, /, *, stream: Stream = None) -> mx.array:
-    """The dense product `a @ b`, which is `block_masked_mm` with no mask."""
+    """Multiply two dense matrices.
+
+    This is `block_masked_mm` with no mask. The operands are promoted to one dtype, which must be
+    float32, float16, bfloat16 or float64. On a GPU, `mx.matmul` is usually faster.
+
+    Args:
+        a: An array of shape `(..., M, K)`, or a vector of shape `(K,)`.
+        b: An array of shape `(..., K, N)`, or a vector of shape `(K,)`.
+        stream: The stream or device to run on. By default it is the default device's default
+            stream.
+
+    Returns:
+        The product, of shape `(..., M, N)`, in the operands' dtype. The leading axes broadcast, and
+        a vector's missing axis is dropped.
+
+    Example:
+        >>> mk.matmul(mx.ones((2, 3)), mx.array([1.0, 2.0, 3.0])).tolist()
+        [6.0, 6.0]
+    """
     a, b = _operands("matmul", ("a", "b"), a, b, stream)
     return _ext.matmul(a, b, stream)
 
@@ -42,20 +60,38 @@ def block_masked_mm(
     fill: float = 0.0,
     stream: Stream = None,
 ) -> mx.array:
-    """Compute `mask_out * ((mask_lhs * a) @ (mask_rhs * b))`, with one mask entry for each block.
+    """Multiply two matrices, and skip the blocks that masks drop.
 
-    A mask is bool, or a number that scales its block. Blocks with False or 0 are skipped, and
-    nothing inside them reaches the result. Masks broadcast over batch and block axes.
+    The result is `mask_out * ((mask_lhs * a) @ (mask_rhs * b))`, where each entry of a mask stands
+    for one square block. The operands are promoted to one dtype, which must be float32, float16,
+    bfloat16 or float64.
+
+    A mask holds bools, or numbers that scale their blocks. A block whose entry is false or 0 is
+    skipped, and nothing inside it reaches the result, not even NaN. A mask broadcasts along its
+    batch axes and its two block axes, so it may also be a scalar.
 
     Args:
-        a: Of shape (..., M, K), or (K,).
-        b: Of shape (..., K, N), or (K,).
-        block_size: 16, 32, 64 or 128. Blocks at the edges may be smaller.
-        mask_out: Of shape (..., ceil(M / block_size), ceil(N / block_size)).
-        mask_lhs: Of shape (..., ceil(M / block_size), ceil(K / block_size)).
-        mask_rhs: Of shape (..., ceil(K / block_size), ceil(N / block_size)).
-        fill: What the blocks that `mask_out` skips hold, such as `-inf` for attention.
-        stream: The stream or device to run on.
+        a: An array of shape `(..., M, K)`, or a vector of shape `(K,)`.
+        b: An array of shape `(..., K, N)`, or a vector of shape `(K,)`.
+        block_size: The side of a block: 16, 32, 64 or 128. Blocks at a matrix's edges may be
+            smaller.
+        mask_out: A mask of shape `(..., ceil(M / block_size), ceil(N / block_size))`.
+        mask_lhs: A mask of shape `(..., ceil(M / block_size), ceil(K / block_size))`.
+        mask_rhs: A mask of shape `(..., ceil(K / block_size), ceil(N / block_size))`.
+        fill: The value of the blocks that `mask_out` skips, such as `-inf` before a softmax.
+        stream: The stream or device to run on. By default it is the default device's default
+            stream.
+
+    Returns:
+        The product, of shape `(..., M, N)`, in the operands' dtype. The leading axes broadcast, and
+        a vector's missing axis is dropped.
+
+    Example:
+        >>> a, b = mx.ones((1, 32)), mx.ones((32, 32))
+        >>> kept = mx.array([[True, True], [False, True]])
+        >>> y = mk.block_masked_mm(a, b, 16, mask_rhs=kept)
+        >>> y[0, 0].item(), y[0, 16].item()
+        (16.0, 32.0)
     """
     op = "block_masked_mm"
     a, b = _operands(op, ("a", "b"), a, b, stream)
@@ -84,20 +120,33 @@ def masked_gemv(
     threshold: float | mx.array | None = None,
     stream: Stream = None,
 ) -> mx.array:
-    """Compute `mask_out * ((mask_mat * mat) @ (mask_vec * vec))`, reading only what is kept.
+    """Multiply a matrix by vectors, and read only the parts of it that masks keep.
 
-    Masks work as in `block_masked_mm`. Up to eight vectors share one read of a matrix.
+    The result is `mask_out * ((mask_mat * mat) @ (mask_vec * vec))`. Masks work as in
+    `block_masked_mm`. Up to eight vectors share one read of a matrix. The operands are promoted to
+    one dtype, which must be float32, float16, bfloat16 or float64.
 
     Args:
-        mat: Of shape (..., M, K), in either memory order.
-        vec: Of shape (..., K).
-        block_size: One size or (rows, columns), each a power of two from 1 to 128.
-        mask_out: Of shape (..., ceil(M / rows)).
-        mask_mat: Of shape (..., ceil(M / rows), ceil(K / columns)).
-        mask_vec: Of shape (..., ceil(K / columns)).
-        threshold: Entries with `abs(vec) <= threshold` count as zero, and the columns of a
-            column-major `mat` that face them are not read. An array broadcasts with `vec`.
-        stream: The stream or device to run on.
+        mat: An array of shape `(..., M, K)`, which may be row-major or column-major.
+        vec: An array of shape `(..., K)`.
+        block_size: The side of a block, or a pair `(rows, columns)`. Each is a power of two from 1
+            to 128.
+        mask_out: A mask of shape `(..., ceil(M / rows))`.
+        mask_mat: A mask of shape `(..., ceil(M / rows), ceil(K / columns))`.
+        mask_vec: A mask of shape `(..., ceil(K / columns))`.
+        threshold: Entries with `abs(vec) <= threshold` count as zero. It is a number that is at
+            least 0, or an array that broadcasts with `vec`. It saves time only if `mat` is
+            column-major, as `mx.contiguous(w.T).T` is, because a skipped column is then a run of
+            memory.
+        stream: The stream or device to run on. By default it is the default device's default
+            stream.
+
+    Returns:
+        The product, of shape `(..., M)`, in the operands' dtype. It is 0 where `mask_out` skips.
+
+    Example:
+        >>> mk.masked_gemv(mx.ones((2, 3)), mx.array([4.0, 0.25, -1.0]), threshold=0.5).tolist()
+        [3.0, 3.0]
     """
     op = "masked_gemv"
     mat, vec = _operands(op, ("mat", "vec"), mat, vec, stream)

@@ -49,9 +49,24 @@ class Patch:
 
 
 def patch() -> Patch:
-    """Use as `with mk.patch():`, or call `.start()` and `.stop()` on the result.
+    """Run unchanged MLX code on this package's ops.
 
-    Patch first: compiled functions and built layers keep the ops that they captured.
+    While a patch is active, these are replaced for all threads: the reductions in `mx` and among
+    the methods of `mx.array`, `mx.softmax`, `mx.hadamard_transform`, `mx.block_masked_mm`, and the
+    transforms of `mx.fft`, with `stft` and `istft`. The originals come back when the last patch
+    ends.
+
+    Start the patch first. A compiled function, a built layer and a name imported from `mlx.core`
+    all keep the op that they captured.
+
+    Returns:
+        A patch that is not yet active. Use it in a `with` statement, or call its `start()` and
+        `stop()`.
+
+    Example:
+        >>> with mk.patch():
+        ...     mx.full((1000,), 100, mx.float16).mean().item()
+        100.0
     """
     return Patch()
 

@@ -12,9 +12,27 @@ _MODES = dict(_ext.ConvolutionMode.__members__)
 def fftconvolve(
     a: mx.array, b: mx.array, mode: str = "full", *, axis: int = -1, stream: Stream = None
 ) -> mx.array:
-    """Convolves along `axis`, and broadcasts the others.
+    """Convolve two arrays along one axis.
 
-    The first three modes are SciPy's. "causal" keeps the first `a.shape[axis]` outputs.
+    If either array is at most 64 long, the sums are computed directly. Then a value reaches only
+    the outputs that it is a term of. Longer ones go through the Fourier transform, where a NaN can
+    spread over its whole row.
+
+    Args:
+        a: An array of length `m` along the axis, from 1 to `2**28`, and of any dtype but float64.
+        b: Another such array, of length `k`. The other axes of the two broadcast.
+        mode: Which outputs to keep. "full" keeps all `m + k - 1`, "same" the middle `m`, "valid"
+            the `abs(m - k) + 1` that need no padding, and "causal" the first `m`.
+        axis: The axis to convolve, which both arrays must have.
+        stream: The stream or device to run on. By default it is the default device's default
+            stream.
+
+    Returns:
+        The convolution. It is complex64 if either array is, and float32 otherwise.
+
+    Example:
+        >>> mk.fft.fftconvolve(mx.array([1, 2, 3]), mx.array([1, 1]), "causal").tolist()
+        [1.0, 3.0, 5.0]
     """
     op = "fftconvolve"
     a, b = _checks.samples(op, "a", a, stream), _checks.samples(op, "b", b, stream)

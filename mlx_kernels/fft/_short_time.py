@@ -26,7 +26,36 @@ def stft(
     onesided: bool | None = None,
     stream: Stream = None,
 ) -> mx.array:
-    """The spectra of windowed frames of the last axis, as `(..., bins, frames)`."""
+    """Compute the short-time Fourier transform along the last axis.
+
+    The signal is read where it lies, with no padded or framed copy.
+
+    Args:
+        x: The signal, of shape `(..., samples)` and any dtype but float64. Its length plus `2 *
+            n_fft` must be below `2**31`.
+        n_fft: The length of a frame, and of its transform.
+        hop_length: The number of samples from one frame to the next. By default it is `n_fft // 4`.
+        win_length: The length of a rectangular window. It is ignored if you pass a `window`.
+        window: A real vector of up to `n_fft` values, which is centred in the frame. By default it
+            is all ones.
+        center: Whether the signal is padded by `n_fft // 2` at both ends, so that each frame is
+            centred on its hop.
+        pad_mode: How it is padded: "reflect", "constant" (with zeros) or "edge". A signal that is
+            shorter than its padding is reflected repeatedly.
+        norm: Which direction is divided by the length: "backward" (or None) for the inverse,
+            "forward" for the forward transform, or "ortho" for both, by its square root.
+        onesided: Whether only the first `n_fft // 2 + 1` bins are kept. By default they are for a
+            real signal.
+        stream: The stream or device to run on. By default it is the default device's default
+            stream.
+
+    Returns:
+        A complex64 array of shape `(..., bins, frames)`.
+
+    Example:
+        >>> mk.fft.stft(mx.ones(16000), n_fft=400, hop_length=160).shape
+        (201, 101)
+    """
     x = _signal("stft", x, stream)
     frames = _frames("stft", n_fft, hop_length, win_length, window, center, stream)
     halved = x.dtype != mx.complex64 if onesided is None else flag("stft", "onesided", onesided)
@@ -49,7 +78,36 @@ def spectrogram(
     filterbank: mx.array | None = None,
     stream: Stream = None,
 ) -> mx.array:
-    """`filterbank @ abs(stft(x)) ** power`, without storing the complex frames."""
+    """Compute `filterbank @ abs(stft(x)) ** power`, without storing the complex frames.
+
+    Where a bin is exactly 0, its gradient is 0.
+
+    Args:
+        x: The signal, of shape `(..., samples)` and any dtype but float64. Its length plus `2 *
+            n_fft` must be below `2**31`.
+        n_fft: The length of a frame, and of its transform.
+        hop_length: The number of samples from one frame to the next. By default it is `n_fft // 4`.
+        win_length: The length of a rectangular window. It is ignored if you pass a `window`.
+        window: A real vector of up to `n_fft` values, which is centred in the frame. By default it
+            is all ones.
+        center: Whether the signal is padded by `n_fft // 2` at both ends, so that each frame is
+            centred on its hop.
+        pad_mode: How it is padded: "reflect", "constant" (with zeros) or "edge". A signal that is
+            shorter than its padding is reflected repeatedly.
+        power: A positive exponent. 2 gives powers, and 1 gives magnitudes.
+        filterbank: A real array of shape `(filters, bins)`. The zeros at both ends of each of its
+            rows cost nothing.
+        stream: The stream or device to run on. By default it is the default device's default
+            stream.
+
+    Returns:
+        A float32 array of shape `(..., bins, frames)`, or `(..., filters, frames)` with a
+        filterbank.
+
+    Example:
+        >>> mk.fft.spectrogram(mx.ones(4), n_fft=4, center=False).tolist()
+        [[16.0], [0.0], [0.0]]
+    """
     return filtered_powers(
         x, n_fft, hop_length, win_length, window, center, pad_mode, power, filterbank, 0.0, stream
     )
@@ -104,7 +162,37 @@ def istft(
     length: int | None = None,
     stream: Stream = None,
 ) -> mx.array:
-    """The real signal of `(..., bins, frames)`. Samples that no window covers are 0."""
+    """Compute the signal that has a given short-time Fourier transform.
+
+    The frames are windowed and added, and each sample is divided by the sum of its squared weights.
+    A sample comes out as 0 if no frame gives it a weight above about `2**-24` of the window's peak.
+
+    Args:
+        stft_matrix: The spectra, of shape `(..., bins, frames)`. The other arguments must be those
+            that they were made with.
+        n_fft: The length of a frame, which must fit the number of bins. By default it is `2 * (bins
+            - 1)`, or `bins` if the spectra are not one-sided.
+        hop_length: The number of samples from one frame to the next. By default it is `n_fft // 4`.
+        win_length: The length of a rectangular window. It is ignored if you pass a `window`.
+        window: A real vector of up to `n_fft` values, which is centred in the frame. By default it
+            is all ones.
+        center: Whether the signal was padded by `n_fft // 2` at both ends, which is then removed.
+        norm: Which direction is divided by the length: "backward" (or None) for the inverse,
+            "forward" for the forward transform, or "ortho" for both, by its square root.
+        onesided: Whether the spectra have only `n_fft // 2 + 1` bins, which is the default.
+        length: The number of samples to return. By default it is as many as the frames cover.
+        stream: The stream or device to run on. By default it is the default device's default
+            stream.
+
+    Returns:
+        A float32 array of shape `(..., samples)`.
+
+    Example:
+        >>> x = mx.random.normal((1000,))
+        >>> spectra = mk.fft.stft(x, n_fft=64)
+        >>> mx.allclose(mk.fft.istft(spectra, length=1000), x, atol=1e-5).item()
+        True
+    """
     spectra = _checks.samples("istft", "stft_matrix", stft_matrix, stream)
     if spectra.ndim < 2:
         raise ValueError(f"[istft] stft_matrix must be (..., bins, frames), got {spectra.shape}.")

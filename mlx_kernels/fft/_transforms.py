@@ -21,7 +21,25 @@ def fft(
     norm: str | None = "backward",
     stream: Stream = None,
 ) -> mx.array:
-    """The transform along `axis`, which is first cropped or padded with zeros to `n`."""
+    """Compute the discrete Fourier transform along one axis.
+
+    Args:
+        a: The input, of any dtype but float64.
+        n: The length of the transform, from 1 to `2**26`. The input is cropped or padded with zeros
+            to it. By default it is the length of the axis.
+        axis: The axis to transform.
+        norm: Which direction is divided by the length: "backward" (or None) for the inverse,
+            "forward" for the forward transform, or "ortho" for both, by its square root.
+        stream: The stream or device to run on. By default it is the default device's default
+            stream.
+
+    Returns:
+        A complex64 array with `n` bins along the axis.
+
+    Example:
+        >>> mk.fft.fft(mx.array([1.0, 2.0])).real.tolist()
+        [3.0, -1.0]
+    """
     return _along("fft", a, n, axis, norm, stream)
 
 
@@ -32,7 +50,25 @@ def ifft(
     norm: str | None = "backward",
     stream: Stream = None,
 ) -> mx.array:
-    """The inverse of `fft`."""
+    """Compute the inverse of `fft`.
+
+    Args:
+        a: The input, of any dtype but float64.
+        n: The length of the transform, from 1 to `2**26`. The input is cropped or padded with zeros
+            to it. By default it is the length of the axis.
+        axis: The axis to transform.
+        norm: Which direction is divided by the length: "backward" (or None) for the inverse,
+            "forward" for the forward transform, or "ortho" for both, by its square root.
+        stream: The stream or device to run on. By default it is the default device's default
+            stream.
+
+    Returns:
+        A complex64 array with `n` samples along the axis.
+
+    Example:
+        >>> mk.fft.ifft(mx.array([3.0, -1.0])).real.tolist()
+        [1.0, 2.0]
+    """
     return _along("ifft", a, n, axis, norm, stream)
 
 
@@ -43,7 +79,27 @@ def rfft(
     norm: str | None = "backward",
     stream: Stream = None,
 ) -> mx.array:
-    """The first `n // 2 + 1` bins of the transform of a real array."""
+    """Compute the Fourier transform of a real array along one axis.
+
+    The other half of the spectrum is the mirror image of this one, so it is left out.
+
+    Args:
+        a: A real input, of any dtype but float64.
+        n: The length of the transform, from 1 to `2**26`. The input is cropped or padded with zeros
+            to it. By default it is the length of the axis.
+        axis: The axis to transform.
+        norm: Which direction is divided by the length: "backward" (or None) for the inverse,
+            "forward" for the forward transform, or "ortho" for both, by its square root.
+        stream: The stream or device to run on. By default it is the default device's default
+            stream.
+
+    Returns:
+        A complex64 array with `n // 2 + 1` bins along the axis.
+
+    Example:
+        >>> mk.fft.rfft(mx.ones(4)).real.tolist()
+        [4.0, 0.0, 0.0]
+    """
     return _along("rfft", a, n, axis, norm, stream)
 
 
@@ -54,7 +110,27 @@ def irfft(
     norm: str | None = "backward",
     stream: Stream = None,
 ) -> mx.array:
-    """The `n` real samples of half a spectrum. By default `n` is even."""
+    """Compute the inverse of `rfft`.
+
+    The imaginary part of the first bin is ignored, and for an even `n` so is that of the last.
+
+    Args:
+        a: Half a spectrum, of any dtype but float64.
+        n: The length of the result, from 1 to `2**26`. The input is cropped or padded with zeros to
+            `n // 2 + 1` bins. By default it is `2 * (bins - 1)`.
+        axis: The axis to transform.
+        norm: Which direction is divided by the length: "backward" (or None) for the inverse,
+            "forward" for the forward transform, or "ortho" for both, by its square root.
+        stream: The stream or device to run on. By default it is the default device's default
+            stream.
+
+    Returns:
+        A float32 array with `n` samples along the axis.
+
+    Example:
+        >>> mk.fft.irfft(mx.array([4.0, 0.0, 0.0])).tolist()
+        [1.0, 1.0, 1.0, 1.0]
+    """
     return _along("irfft", a, n, axis, norm, stream)
 
 
@@ -65,7 +141,24 @@ def fft2(
     norm: str | None = "backward",
     stream: Stream = None,
 ) -> mx.array:
-    """`fft` over `axes`, by default the last two."""
+    """Compute the discrete Fourier transform over two axes.
+
+    Args:
+        a: The input, of any dtype but float64.
+        s: The length of the transform along each of the axes, which is used as `n` is in `fft`.
+        axes: The axes to transform. By default they are the last two.
+        norm: Which direction is divided by the length: "backward" (or None) for the inverse,
+            "forward" for the forward transform, or "ortho" for both, by its square root.
+        stream: The stream or device to run on. By default it is the default device's default
+            stream.
+
+    Returns:
+        A complex64 array with the lengths `s` along the axes.
+
+    Example:
+        >>> mk.fft.fft2(mx.ones((2, 2))).real.tolist()
+        [[4.0, 0.0], [0.0, 0.0]]
+    """
     return _over("fft2", a, s, axes, norm, stream)
 
 
@@ -76,7 +169,24 @@ def ifft2(
     norm: str | None = "backward",
     stream: Stream = None,
 ) -> mx.array:
-    """`ifft` over `axes`, by default the last two."""
+    """Compute the inverse of `fft2`.
+
+    Args:
+        a: The input, of any dtype but float64.
+        s: The length of the transform along each of the axes, which is used as `n` is in `fft`.
+        axes: The axes to transform. By default they are the last two.
+        norm: Which direction is divided by the length: "backward" (or None) for the inverse,
+            "forward" for the forward transform, or "ortho" for both, by its square root.
+        stream: The stream or device to run on. By default it is the default device's default
+            stream.
+
+    Returns:
+        A complex64 array with the lengths `s` along the axes.
+
+    Example:
+        >>> mk.fft.ifft2(mx.ones((2, 2))).real.tolist()
+        [[1.0, 0.0], [0.0, 0.0]]
+    """
     return _over("ifft2", a, s, axes, norm, stream)
 
 
@@ -87,7 +197,26 @@ def rfft2(
     norm: str | None = "backward",
     stream: Stream = None,
 ) -> mx.array:
-    """`rfft` over `axes`, by default the last two. The last of them is the real one."""
+    """Compute the Fourier transform of a real array over two axes.
+
+    Args:
+        a: A real input, of any dtype but float64.
+        s: The length of the transform along each of the axes, which is used as `n` is in `fft`.
+        axes: The axes to transform. By default they are the last two. There must be at least one,
+            and the last of them holds half a spectrum.
+        norm: Which direction is divided by the length: "backward" (or None) for the inverse,
+            "forward" for the forward transform, or "ortho" for both, by its square root.
+        stream: The stream or device to run on. By default it is the default device's default
+            stream.
+
+    Returns:
+        A complex64 array with the lengths `s` along the axes, except that the last has `s[-1] // 2
+        + 1` bins.
+
+    Example:
+        >>> mk.fft.rfft2(mx.ones((6, 8))).shape
+        (6, 5)
+    """
     return _over("rfft2", a, s, axes, norm, stream)
 
 
@@ -98,7 +227,25 @@ def irfft2(
     norm: str | None = "backward",
     stream: Stream = None,
 ) -> mx.array:
-    """`irfft` over `axes`, by default the last two. The last of them is the real one."""
+    """Compute the inverse of `rfft2`.
+
+    Args:
+        a: The input, of any dtype but float64.
+        s: The length of the result along each of the axes. The last is used as `n` is in `irfft`.
+        axes: The axes to transform. By default they are the last two. There must be at least one,
+            and the last of them holds half a spectrum.
+        norm: Which direction is divided by the length: "backward" (or None) for the inverse,
+            "forward" for the forward transform, or "ortho" for both, by its square root.
+        stream: The stream or device to run on. By default it is the default device's default
+            stream.
+
+    Returns:
+        A float32 array with the lengths `s` along the axes.
+
+    Example:
+        >>> mk.fft.irfft2(mx.ones((6, 5))).shape
+        (6, 8)
+    """
     return _over("irfft2", a, s, axes, norm, stream)
 
 
@@ -109,7 +256,25 @@ def fftn(
     norm: str | None = "backward",
     stream: Stream = None,
 ) -> mx.array:
-    """`fft` over `axes`, by default the last `len(s)`, or all."""
+    """Compute the discrete Fourier transform over several axes.
+
+    Args:
+        a: The input, of any dtype but float64.
+        s: The length of the transform along each of the axes, which is used as `n` is in `fft`.
+        axes: The axes to transform. By default they are the last `len(s)`, or all if `s` is not
+            given.
+        norm: Which direction is divided by the length: "backward" (or None) for the inverse,
+            "forward" for the forward transform, or "ortho" for both, by its square root.
+        stream: The stream or device to run on. By default it is the default device's default
+            stream.
+
+    Returns:
+        A complex64 array with the lengths `s` along the axes.
+
+    Example:
+        >>> mk.fft.fftn(mx.ones((2, 2))).real.tolist()
+        [[4.0, 0.0], [0.0, 0.0]]
+    """
     return _over("fftn", a, s, axes, norm, stream)
 
 
@@ -120,7 +285,25 @@ def ifftn(
     norm: str | None = "backward",
     stream: Stream = None,
 ) -> mx.array:
-    """`ifft` over `axes`, by default the last `len(s)`, or all."""
+    """Compute the inverse of `fftn`.
+
+    Args:
+        a: The input, of any dtype but float64.
+        s: The length of the transform along each of the axes, which is used as `n` is in `fft`.
+        axes: The axes to transform. By default they are the last `len(s)`, or all if `s` is not
+            given.
+        norm: Which direction is divided by the length: "backward" (or None) for the inverse,
+            "forward" for the forward transform, or "ortho" for both, by its square root.
+        stream: The stream or device to run on. By default it is the default device's default
+            stream.
+
+    Returns:
+        A complex64 array with the lengths `s` along the axes.
+
+    Example:
+        >>> mk.fft.ifftn(mx.ones((2, 2))).real.tolist()
+        [[1.0, 0.0], [0.0, 0.0]]
+    """
     return _over("ifftn", a, s, axes, norm, stream)
 
 
@@ -131,7 +314,26 @@ def rfftn(
     norm: str | None = "backward",
     stream: Stream = None,
 ) -> mx.array:
-    """`rfft` over `axes`, by default the last `len(s)`, or all. The last is the real one."""
+    """Compute the Fourier transform of a real array over several axes.
+
+    Args:
+        a: A real input, of any dtype but float64.
+        s: The length of the transform along each of the axes, which is used as `n` is in `fft`.
+        axes: The axes to transform. By default they are the last `len(s)`, or all if `s` is not
+            given. There must be at least one, and the last of them holds half a spectrum.
+        norm: Which direction is divided by the length: "backward" (or None) for the inverse,
+            "forward" for the forward transform, or "ortho" for both, by its square root.
+        stream: The stream or device to run on. By default it is the default device's default
+            stream.
+
+    Returns:
+        A complex64 array with the lengths `s` along the axes, except that the last has `s[-1] // 2
+        + 1` bins.
+
+    Example:
+        >>> mk.fft.rfftn(mx.ones((6, 8))).shape
+        (6, 5)
+    """
     return _over("rfftn", a, s, axes, norm, stream)
 
 
@@ -142,7 +344,25 @@ def irfftn(
     norm: str | None = "backward",
     stream: Stream = None,
 ) -> mx.array:
-    """`irfft` over `axes`, by default the last `len(s)`, or all. The last is the real one."""
+    """Compute the inverse of `rfftn`.
+
+    Args:
+        a: The input, of any dtype but float64.
+        s: The length of the result along each of the axes. The last is used as `n` is in `irfft`.
+        axes: The axes to transform. By default they are the last `len(s)`, or all if `s` is not
+            given. There must be at least one, and the last of them holds half a spectrum.
+        norm: Which direction is divided by the length: "backward" (or None) for the inverse,
+            "forward" for the forward transform, or "ortho" for both, by its square root.
+        stream: The stream or device to run on. By default it is the default device's default
+            stream.
+
+    Returns:
+        A float32 array with the lengths `s` along the axes.
+
+    Example:
+        >>> mk.fft.irfftn(mx.ones((6, 5))).shape
+        (6, 8)
+    """
     return _over("irfftn", a, s, axes, norm, stream)
 
 

@@ -44,10 +44,29 @@ class AcceleratedEmbedding(Embedding, metaclass=StandIn):
 
 
 def accelerate(model: Model, *, activation_sparsity: float = 0.0) -> Model:
-    """Changes the model's `nn.Linear` layers and tied output embedding in place, and returns it.
+    """Move a model's linear layers onto this package's products.
 
-    While decoding, that is for inputs of one token, each linear layer drops at most the smallest
-    `activation_sparsity` of its inputs. A warning counts the layers that were left alone.
+    It changes the `nn.Linear` layers, and an `nn.Embedding` that is used as the output layer.
+    Parameter names and saved weights stay as they were, and no weight is held twice. A warning
+    counts the layers that it leaves alone: quantized layers, expert layers and subclasses. On a
+    GPU, dense products stay with `mx.matmul`, which is faster there.
+
+    Call it again to change `activation_sparsity`, or after you load other weights.
+
+    Args:
+        model: The model, which is changed in place.
+        activation_sparsity: The largest share of each linear layer's inputs to drop, from 0 to 1.
+            It applies only while decoding, when an input has one token. The smallest inputs are
+            dropped, and those that tie at the limit are kept. The weights become column-major, so
+            that the ones that face a dropped input are not read.
+
+    Returns:
+        The same model.
+
+    Example:
+        >>> model = mk.nn.accelerate(nn.Sequential(nn.Linear(64, 32), nn.ReLU()))
+        >>> model(mx.ones((5, 64))).shape
+        (5, 32)
     """
     if not isinstance(model, Module):
         raise wrong_kind("accelerate", "model", model, "an nn.Module")

@@ -11,9 +11,26 @@ _OP = "HadamardRotation"
 
 
 class HadamardRotation(Layer):
-    """Random signs and then the Hadamard transform, over the last axis or its blocks.
+    """A random rotation of the last axis: random signs, and then the Hadamard transform.
 
-    It spreads outliers over a row and keeps its norm. The signs are saved, but not trained.
+    It spreads outliers over a row and keeps the norm of the row. `layer(x, inverse=True)` undoes
+    it. The layer saves `signs`, of shape `(dims,)` or `(blocks, block_size)`, and never trains
+    them.
+
+    Args:
+        dims: The length of the last axis.
+        seed: The seed for the signs.
+        block_size: If given, each run of this many elements is rotated by itself.
+
+    Returns:
+        A layer that maps `(..., dims)` to the same shape.
+
+    Example:
+        >>> rotation, x = mk.nn.HadamardRotation(4), mx.array([8.0, 0.0, 0.0, 0.0])
+        >>> mx.abs(rotation(x)).tolist()
+        [4.0, 4.0, 4.0, 4.0]
+        >>> rotation(rotation(x), inverse=True)[0].item()
+        8.0
     """
 
     constants = ("signs",)
@@ -36,7 +53,20 @@ class HadamardRotation(Layer):
         return hadamard_transform(x, block_size=self.block_size, signs=signs, inverse=inverse)
 
     def fold_into(self, linear: Linear) -> Linear:
-        """Changes `linear` in place, so that `linear(self(x))` is what `linear(x)` was."""
+        """Rotate a linear layer's weight, so that the layer takes rotated inputs.
+
+        Args:
+            linear: A dense `nn.Linear` with `dims` inputs, which is changed in place.
+
+        Returns:
+            The same layer. Now `linear(rotation(x))` is what `linear(x)` was.
+
+        Example:
+            >>> rotation, linear, x = mk.nn.HadamardRotation(8), nn.Linear(8, 2), mx.ones(8)
+            >>> before = linear(x)
+            >>> mx.allclose(rotation.fold_into(linear)(rotation(x)), before, atol=1e-2).item()
+            True
+        """
         if not isinstance(linear, Linear):
             raise wrong_kind(_OP, "linear", linear, "an nn.Linear")
         if "mask" in linear:

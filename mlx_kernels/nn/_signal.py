@@ -13,9 +13,26 @@ from mlx_kernels.reference import Array
 
 
 class LogMel(Layer):
-    """`log10(max(mel power, floor))` of `(..., samples)`, as `(..., n_mels, frames)`.
+    """The logarithm of a mel spectrogram: `log10(max(mel power, floor))`.
 
-    Frames are centred, with a Hann window. Filters are Slaney's. The defaults are Whisper's.
+    The frames are centred and have a Hann window, and the filters are Slaney's. The defaults are
+    Whisper's. The layer has no parameters.
+
+    Args:
+        sample_rate: The samples in one second.
+        n_fft: The length of a frame.
+        hop_length: The number of samples from one frame to the next.
+        n_mels: The number of filters. It is at most 65536, with at most `2**26` weights in all.
+        f_min: Where the first filter starts, in hertz.
+        f_max: Where the last filter ends, in hertz. By default it is half the sample rate.
+        floor: The least power whose logarithm is taken, from 1e-36 to 1e36.
+
+    Returns:
+        A layer that maps `(..., samples)` to float32 `(..., n_mels, frames)`.
+
+    Example:
+        >>> mk.nn.LogMel()(mx.zeros(16000)).shape
+        (80, 101)
     """
 
     def __init__(
@@ -91,10 +108,28 @@ def mel_filters(frequencies: Array, count: int, low: float, high: float) -> Arra
 
 
 class FFTConv1d(Layer):
-    """Convolves each channel of `(..., length, channels)` with its own filter, causally.
+    """A causal convolution of each channel with a filter of its own.
 
-    `weight[k]` multiplies the input `k` steps back. Up to 64 taps are applied directly, so an
-    output depends on no later input at all. Longer filters go through the Fourier transform.
+    `weight[k]` multiplies the input `k` steps back. The layer saves `weight`, of shape
+    `(kernel_size, channels)`, and `bias`.
+
+    Up to 64 taps are applied directly, so an output does not depend on later inputs at all. Longer
+    filters go through the Fourier transform, whose time hardly grows with `kernel_size`. There,
+    later inputs reach an output as rounding error or as NaN.
+
+    Args:
+        channels: The length of the last axis.
+        kernel_size: The number of taps in each filter.
+        bias: Whether the layer adds a bias to each channel.
+
+    Returns:
+        A layer that maps `(..., length, channels)` to the same shape.
+
+    Example:
+        >>> layer = mk.nn.FFTConv1d(1, 2)
+        >>> layer.weight = mx.array([[1.0], [10.0]])
+        >>> layer(mx.array([[1.0], [2.0], [3.0]])).tolist()
+        [[1.0], [12.0], [23.0]]
     """
 
     def __init__(self, channels: int, kernel_size: int, bias: bool = False) -> None:

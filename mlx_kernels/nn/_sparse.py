@@ -14,11 +14,32 @@ _OP = "BlockSparseLinear"
 
 
 class BlockSparseLinear(Layer, Linear, metaclass=StandIn):
-    """`x @ (mask * weight).T + bias`, with one entry of `mask` for each square block.
+    """A linear layer that skips the dropped blocks of its weight.
 
-    A new layer keeps a random `density` of its blocks. The mask is saved, but not trained.
-    It is an `nn.Linear` whose `weight` is zero in the dropped blocks, so tools that fuse or
-    quantize linear layers work on it.
+    It computes `x @ (mask * weight).T + bias`, where `mask` has one bool for each square block. The
+    weight stays dense in memory. The layer saves `weight`, `bias` and `mask`, and never trains the
+    mask.
+
+    It is an `nn.Linear`, so tools that adapt, fuse or quantize linear layers work on it. Reading
+    its `weight` gives a copy with zeros in the dropped blocks. To change the weight, assign a whole
+    array to it.
+
+    Args:
+        input_dims: The length of the last axis of an input.
+        output_dims: The length of the last axis of an output.
+        bias: Whether the layer adds a bias.
+        density: The share of blocks to keep, from 0 to 1. They are chosen at random. Above 0, every
+            output keeps at least one block.
+        block_size: The side of a block: 16, 32, 64 or 128. Blocks of 128 are the fastest on an
+            H100.
+
+    Returns:
+        A layer that maps `(..., input_dims)` to `(..., output_dims)`.
+
+    Example:
+        >>> layer = mk.nn.BlockSparseLinear(256, 128, density=0.25)
+        >>> layer(mx.ones((5, 256))).shape, layer.mask.sum().item()
+        ((5, 128), 2)
     """
 
     constants = ("mask",)
@@ -60,7 +81,22 @@ class BlockSparseLinear(Layer, Linear, metaclass=StandIn):
     def from_linear(
         cls, linear: Linear, density: float, block_size: int = 64
     ) -> "BlockSparseLinear":
-        """Keeps the `density` of blocks with the largest mean square."""
+        """Prune a dense layer to its blocks with the largest mean square.
+
+        Args:
+            linear: The dense layer, which is not changed.
+            density: The share of blocks to keep, from 0 to 1. Above 0, every output keeps at least
+                one block.
+            block_size: The side of a block: 16, 32, 64 or 128. Blocks of 128 are the fastest on an
+                H100.
+
+        Returns:
+            A new layer, with a pruned copy of the weight and the same bias.
+
+        Example:
+            >>> mk.nn.BlockSparseLinear.from_linear(nn.Linear(128, 64), 0.5).mask.shape
+            (1, 2)
+        """
         if not isinstance(linear, Linear):
             raise wrong_kind(_OP, "linear", linear, "an nn.Linear")
         weight = linear.weight

@@ -1,0 +1,11 @@
+"""Sphinx's settings. Build with: sphinx-build -W docs build/docs"""
+
+project = "mlx_kernels"
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sphinx.ext.napoleon"]
+templates_path = ["_templates"]
+exclude_patterns = ["_templates"]
+html_theme = "sphinx_book_theme"
+
+default_role = "literal"
+autodoc_typehints = "none"
+myst_heading_anchors = 3
