@@ -14,6 +14,7 @@ from tests.fft.signal_entries import FFTCONVOLVE, ISTFT, STFT, framed, inverse, 
 from tests.harness.arrays import normal
 from tests.harness.call import Call, assert_close
 from tests.harness.differentiable import Differentiable
+from tests.harness.planning import H100, planned
 
 
 def hann(n):
@@ -184,3 +185,12 @@ def test_nan_tap_reaches_only_the_outputs_that_have_it(backend, channels):
     expected = np.stack(list(map(np.convolve, to_numpy(signal).T, to_numpy(taps).T)), axis=1)
     for operands in ((signal, taps), (taps, signal)):
         assert_close(mk.fft.fftconvolve(*operands, axis=0), expected)
+
+
+def test_gradient_of_a_short_filter_takes_no_launch_for_each_row():
+    def launches(rows):
+        signal = mx.contiguous(mx.zeros((rows, 48000)))
+        gradient = mx.grad(lambda taps: mk.fft.fftconvolve(signal, taps).sum())
+        return len(planned(lambda: gradient(mx.zeros(4)), H100))
+
+    assert launches(40) == launches(2)

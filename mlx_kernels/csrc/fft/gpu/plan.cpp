@@ -52,11 +52,15 @@ GpuTransform::GpuTransform(Plan& plan, const Job& job, Bindings arrays, const Gp
       piece_(size_of(job.batch)) {
   Binding scratch, weights, bands;
   if (passes_.size() > 1) {
-    int64_t output = piece_ * job.out.samples.count * info(job.out.element).bytes;
+    // The scratch is at most twice the input or the output, whichever is larger.
+    int64_t operand =
+        piece_ *
+        std::max(int64_t(job.out.samples.count) * info(job.out.element).bytes,
+                 int64_t(std::min(job.in.samples.count, job.n)) * info(job.in.element).bytes);
     int64_t bundle_bytes = int64_t(8) * tree_.scratch() * tree_.bundle,
             bundles = ceil_div(piece_, tree_.bundle);
     int64_t most =
-        std::max<int64_t>(1, std::min(2 * output, gpu_tuning.most_scratch_bytes) / bundle_bytes);
+        std::max<int64_t>(1, std::min(2 * operand, gpu_tuning.most_scratch_bytes) / bundle_bytes);
     piece_ = ceil_div(bundles, ceil_div(bundles, most)) * tree_.bundle;
     // Passes that only read it bind it as updated too, or on CUDA the next piece would not wait.
     scratch = add_scratch(plan, Element::c64, piece_ * tree_.scratch());
