@@ -56,7 +56,8 @@ def test_sdist_has_all_that_the_build_reads(tmp_path):
         "mlx_kernels/csrc/**/*",
         "mlx_kernels/**/*.py",
     ]
-    assert not {path for pattern in patterns for path in ROOT.glob(pattern)} - packed
+    needed = {path for pattern in patterns for path in ROOT.glob(pattern) if path.is_file()}
+    assert not needed - packed
 
 
 @pytest.mark.parametrize(
