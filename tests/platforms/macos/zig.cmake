@@ -1,4 +1,5 @@
 # Read after project(), to fit what CMake and nanobind tell Apple's linker to zig's.
+set(CMAKE_CXX_FLAGS "-g0 -fno-sanitize=undefined")
 string(REPLACE "-bundle" "-shared" CMAKE_SHARED_MODULE_CREATE_CXX_FLAGS
                "${CMAKE_SHARED_MODULE_CREATE_CXX_FLAGS}")
 
