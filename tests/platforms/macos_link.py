@@ -9,7 +9,7 @@ from tests.toolchain import CACHE, ZIG, ToolError
 SDK = Path(__file__).parent / "macos"
 COMPILER = [str(ZIG), "c++", "-target", "aarch64-macos.14.0", f"-isystem{SDK}", f"-L{SDK}"]
 
-# The mangled names of namespace std, of the C++ ABI, of new and delete, and of built-in types' RTTI.
+# Mangled names: namespace std, the C++ ABI, new and delete, and the RTTI of built-in types.
 FROM_LIBCXX = re.compile(
     r"undefined symbol: (__Z(?:T[ISTV])?N?K?(?:St|10__cxxabi)\w+|__Z(?:d[al]|n[aw])\w+|__ZTI[a-z]\b"
     r"|___cxa_\w+|___dynamic_cast|___gxx_personality_v0)"
