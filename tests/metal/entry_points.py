@@ -84,8 +84,11 @@ def problems(tree: Node) -> Iterator[str]:
             yield f"kernel {kernel.name} must return void"
         if threadgroup_bytes(kernel) > MAX_THREADGROUP_BYTES:
             yield f"too much threadgroup memory: {threadgroup_bytes(kernel)} bytes"
-        if (attribute_number(kernel, "max_total_threads_per_threadgroup") or 0) > MAX_THREADS:
+        bound = attribute_number(kernel, "max_total_threads_per_threadgroup") or MAX_THREADS
+        if bound > MAX_THREADS:
             yield f"too many threads in a threadgroup of {kernel.name}"
+        if bound < 64:
+            yield f"{kernel.name} declares under 64 threads, which breaks barriers on an M2"
         yield from _argument_problems(kernel)
 
 

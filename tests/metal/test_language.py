@@ -80,6 +80,10 @@ MISTAKES = {
         kernel(before="[[kernel, max_total_threads_per_threadgroup(2048)]] void big() {}"),
         "too many threads",
     ),
+    "a bound of 32 threads": (
+        kernel(before="[[kernel, max_total_threads_per_threadgroup(32)]] void small() {}"),
+        "under 64 threads",
+    ),
 }
 
 

@@ -85,8 +85,10 @@ std::string cuda_name(const Launch& launch) {
 
 std::string metal_source(const Launch& launch) {
   std::ostringstream out;
-  out << preamble(launch) << "[[kernel, max_total_threads_per_threadgroup(" << launch.threads
-      << ")]] void " << kernel_name(launch) << "(\n";
+  // With a bound of one simdgroup, barriers are reported to give wrong values on an M2.
+  int bound = std::max(launch.threads, 2 * simd_lanes);
+  out << preamble(launch) << "[[kernel, max_total_threads_per_threadgroup(" << bound << ")]] void "
+      << kernel_name(launch) << "(\n";
   size_t slot = 0;
   for (; slot < launch.buffers.size(); slot++) {
     out << "    " << buffer_argument(launch, slot) << " [[buffer(" << slot << ")]],\n";
