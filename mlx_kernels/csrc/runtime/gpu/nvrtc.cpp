@@ -10,7 +10,9 @@ namespace {
 
 template <typename... Arguments>
 int nvrtc(const std::string& function, Arguments... arguments) {
-  return find_symbol<int(Arguments...)>({"libnvrtc.so.13", "libnvrtc.so.12"},
+  // MLX's own NVRTC suits the driver, and PyTorch may have loaded another. With MLX's CPU build,
+  // the tests load one by name.
+  return find_symbol<int(Arguments...)>({"libmlx.so", "libnvrtc.so.13"},
                                         ("nvrtc" + function).c_str())(arguments...);
 }
 
