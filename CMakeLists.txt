@@ -29,7 +29,7 @@ if(APPLE)
   list(FILTER sources EXCLUDE REGEX "/(cuda_launcher|nvrtc)\\.cpp$")
   # MLX's own list names frameworks by their paths inside Xcode, which users need not have.
   set_target_properties(mlx PROPERTIES INTERFACE_LINK_LIBRARIES "")
-  set(platform_libraries objc)
+  set(platform_libraries objc "-framework CoreFoundation" "-framework IOKit")
 else()
   list(FILTER sources EXCLUDE REGEX "/metal_launcher\\.cpp$")
   find_package(Threads REQUIRED)

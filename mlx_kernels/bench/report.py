@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 import mlx.core as mx
 
+from mlx_kernels import _ext
 from mlx_kernels._arguments import on_gpu
 from mlx_kernels.bench.job import FLOOR, OURS, Result
 from mlx_kernels.cpu import simd, thread_count
@@ -15,12 +16,13 @@ from mlx_kernels.cpu import simd, thread_count
 
 def machine() -> dict[str, str]:
     gpu = "Metal" if mx.metal.is_available() else "CUDA"
+    cpu = f"CPU ({simd()}, {thread_count()} threads)"
     return {
         "mlx_kernels": importlib.metadata.version("mlx_kernels"),
         "MLX": importlib.metadata.version("mlx"),
         "Python": platform.python_version(),
         "system": platform.platform(),
-        "back end": gpu if on_gpu() else f"CPU ({simd()}, {thread_count()} threads)",
+        "back end": f"{gpu} ({_ext.gpu_core_count()} cores)" if on_gpu() else cpu,
         "device": str(mx.device_info().get("device_name")),
     }
 

@@ -6,6 +6,7 @@
 
 #include "csrc/runtime/cpu/isa.h"
 #include "csrc/runtime/cpu/parallel_for.h"
+#include "csrc/runtime/gpu/launcher.h"
 #include "mlx/utils.h"
 
 namespace mk {
@@ -34,6 +35,9 @@ NB_MODULE(_ext, module) {
   module.def("accept_array", [](const mk::mx::array&) {});
   // Whether grad, jvp, vmap or compile is tracing this array.
   module.def("is_traced", [](const mk::mx::array& a) { return a.is_tracer(); });
+  module.def("gpu_core_count", [] {
+    return mk::gpu_launcher().limits(mk::mx::default_stream(mk::mx::Device::gpu)).cores;
+  });
   module.def("thread_count", &mk::thread_count);
   module.def("set_thread_count", &mk::set_thread_count);
   module.def("simd_variants", &mk::isa_names);

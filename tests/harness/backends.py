@@ -47,7 +47,7 @@ def available() -> dict[str, Backend]:
         found["gpu-apple-limits"] = Backend(mx.gpu, limits=seam.GpuLimits())
     if simulator.AVAILABLE:
         found["simulator"] = Backend(mx.cpu, simulated_threads=1024)
-        # With little work to a launch, so that plans split theirs.
-        small = seam.GpuLimits(max_launch_work=1 << 20)
+        # With little work to a launch, so that plans split theirs, and Apple's most cores.
+        small = seam.GpuLimits(cores=80, max_launch_work=1 << 20)
         found["simulator-256"] = Backend(mx.cpu, limits=small, simulated_threads=256)
     return found

@@ -48,7 +48,7 @@ exports:
             # CMake's own probes must not link. zig.cmake sets the real flags after them.
             "CMAKE_CXX_FLAGS": "-c",
             "CMAKE_TRY_COMPILE_TARGET_TYPE": "STATIC_LIBRARY",
-            "CMAKE_MODULE_LINKER_FLAGS": f"-nostdlib++ {stub}",
+            "CMAKE_MODULE_LINKER_FLAGS": f"-F{SDK} -nostdlib++ {stub}",
             "CMAKE_SYSTEM_NAME": "Darwin",
             "CMAKE_SYSTEM_PROCESSOR": "arm64",
             "CMAKE_CXX_COMPILER": ";".join(COMPILER),

@@ -18,7 +18,8 @@ struct GpuLimits {
   bool tf32 = false;        // float32 products may round their operands, as in mx.matmul
 };
 
-// What every Apple GPU allows. Pipelines may allow fewer threads, and are then planned again.
+// What every Apple GPU allows, with the cores of an M1. The launcher reads the true count of cores.
+// Pipelines may allow fewer threads, and are then planned again.
 constexpr GpuLimits apple_limits = {512, 32 << 10, 8, int64_t(1) << 35};
 
 }  // namespace mk

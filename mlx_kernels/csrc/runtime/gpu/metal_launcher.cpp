@@ -1,4 +1,6 @@
 // The only code that needs a Mac to run.
+#include <IOKit/IOKitLib.h>
+
 #include "csrc/runtime/gpu/launcher.h"
 #include "csrc/runtime/gpu/source.h"
 #include "mlx/backend/metal/device.h"
@@ -7,9 +9,27 @@ namespace mk {
 
 namespace {
 
+// Metal does not tell how many cores a GPU has, but its driver does. A virtual GPU has no driver.
+GpuLimits limits_of_this_mac() {
+  GpuLimits limits = apple_limits;
+  io_service_t gpu =
+      IOServiceGetMatchingService(kIOMainPortDefault, IOServiceMatching("AGXAccelerator"));
+  if (!gpu) return limits;
+  if (CFTypeRef cores =
+          IORegistryEntryCreateCFProperty(gpu, CFSTR("gpu-core-count"), kCFAllocatorDefault, 0)) {
+    CFNumberGetValue(static_cast<CFNumberRef>(cores), kCFNumberIntType, &limits.cores);
+    CFRelease(cores);
+  }
+  IOObjectRelease(gpu);
+  return limits;
+}
+
 class MetalLauncher : public Launcher {
  public:
-  GpuLimits limits(mx::Stream) override { return apple_limits; }
+  GpuLimits limits(mx::Stream) override {
+    static const GpuLimits limits = limits_of_this_mac();
+    return limits;
+  }
 
   Pipeline compile(const Launch& launch, mx::Stream stream) override {
     auto& device = mx::metal::device(stream.device);
