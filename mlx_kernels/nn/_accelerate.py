@@ -1,6 +1,7 @@
 """Moves a built model's linear layers onto our products."""
 
 import collections
+import sys
 import textwrap
 import warnings
 from typing import TypeVar
@@ -49,7 +50,7 @@ def accelerate(model: Model, *, activation_sparsity: float = 0.0) -> Model:
     It changes the `nn.Linear` layers, and an `nn.Embedding` that is used as the output layer.
     Parameter names and saved weights stay as they were, and no weight is held twice. A warning
     counts the layers that it leaves alone: quantized layers, expert layers and subclasses. On a
-    GPU, dense products stay with `mx.matmul`, which is faster there.
+    GPU and on a Mac's CPU, dense products stay with `mx.matmul`, which uses their matrix units.
 
     Call it again to change `activation_sparsity`, or after you load other weights.
 
@@ -115,5 +116,5 @@ def _threshold(x: mx.array, dropped: int) -> mx.array | float:
 
 
 def _product(x: mx.array, weight: mx.array) -> mx.array:
-    # With nothing to skip, a GPU's own dense product is the faster one.
-    return x @ weight.T if on_gpu() else matmul(x, weight.T)
+    # With nothing to skip, MLX's own product is faster on a GPU, and has a Mac's matrix units.
+    return x @ weight.T if on_gpu() or sys.platform == "darwin" else matmul(x, weight.T)

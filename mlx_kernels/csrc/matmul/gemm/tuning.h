@@ -57,7 +57,12 @@ constexpr struct {
 constexpr struct {
   int64_t packed_values = 1 << 20;
   int fewest_columns = 32, most_columns = 512;
+  // On a Mac, smaller tasks keep the slow efficiency cores from finishing last. That is not timed.
+#ifdef __APPLE__
+  int tasks_per_thread = 6;
+#else
   int tasks_per_thread = 2;
+#endif
 } cpu_tuning;
 
 }  // namespace mk::gemm
