@@ -1,7 +1,7 @@
 """The kernel families that have benchmarks, and the loop that runs their jobs."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import mlx.core as mx
 
@@ -22,9 +22,12 @@ FAMILIES = {
 
 
 def run(jobs: Sequence[Job], rounds: int) -> list[Result]:
-    results = []
+    return [measure(job, rounds) for job in each_started(jobs)]
+
+
+def each_started(jobs: Sequence[Job]) -> Iterator[Job]:
+    """Announces each job, and seeds its inputs."""
     for number, job in enumerate(jobs, 1):
         print(f"[{number}/{len(jobs)}] {job.group}: {job.name}", file=sys.stderr, flush=True)
         mx.random.seed(number)
-        results.append(measure(job, rounds))
-    return results
+        yield job
