@@ -1,4 +1,15 @@
+from importlib.metadata import version
+from pathlib import Path
+
 from mlx.extension import CMakeBuild, CMakeExtension
 from setuptools import setup
 
-setup(ext_modules=[CMakeExtension("mlx_kernels._ext")], cmdclass={"build_ext": CMakeBuild})
+# The extension works only with the MLX that it is built against.
+MLX_VERSION = version("mlx")
+Path("mlx_kernels/_mlx_version.py").write_text(f'MLX_VERSION = "{MLX_VERSION}"\n')
+
+setup(
+    install_requires=[f"mlx=={MLX_VERSION}", "numpy>=1.26"],
+    ext_modules=[CMakeExtension("mlx_kernels._ext")],
+    cmdclass={"build_ext": CMakeBuild},
+)

@@ -1,6 +1,14 @@
 """Loads MLX and the extension, or says what to install."""
 
-MLX_VERSION = "0.32.5"
+_NOT_BUILT = (
+    "mlx_kernels was imported from a source tree that is not built. "
+    'Run pip install -e ".[cpu]" there, or start Python in another folder.'
+)
+
+try:
+    from mlx_kernels._mlx_version import MLX_VERSION
+except ModuleNotFoundError as error:
+    raise ImportError(_NOT_BUILT) from error
 
 _ADVICE = (
     f'Install it with: pip install "mlx[cpu]=={MLX_VERSION}" '
@@ -19,10 +27,7 @@ if _found != MLX_VERSION:
 try:
     from mlx_kernels._ext import accept_array
 except ModuleNotFoundError as error:
-    raise ImportError(
-        "mlx_kernels was imported from a source tree that is not built. "
-        'Run pip install -e ".[cpu]" there, or start Python in another folder.'
-    ) from error
+    raise ImportError(_NOT_BUILT) from error
 
 try:
     accept_array(mx.array(0))

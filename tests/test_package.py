@@ -1,6 +1,7 @@
 """Importing, the CPU settings, the self-check and the benchmark's command line."""
 
 import dataclasses
+import importlib.metadata
 import json
 import re
 import subprocess
@@ -12,7 +13,7 @@ import pytest
 
 import mlx_kernels as mk
 from mlx_kernels import __main__ as self_check
-from mlx_kernels._requirements import MLX_VERSION
+from mlx_kernels._mlx_version import MLX_VERSION
 from mlx_kernels.bench import hadamard, suite
 from tests.toolchain import ROOT
 
@@ -38,9 +39,9 @@ def test_import_error_says_what_to_install(setup, advice):
     assert last_line.startswith("ImportError") and advice in last_line
 
 
-def test_every_pin_of_mlx_is_the_same():
-    text = (ROOT / "pyproject.toml").read_text()
-    assert text.count('"mlx==') + text.count('"mlx[') == text.count(f"=={MLX_VERSION}")
+def test_mlx_is_pinned_in_one_place():
+    assert (ROOT / "pyproject.toml").read_text().count(MLX_VERSION) == 1
+    assert f"mlx=={MLX_VERSION}" in importlib.metadata.requires("mlx_kernels")
 
 
 @pytest.mark.skipif(not (ROOT / "mlx_kernels").exists(), reason="needs the source")
@@ -80,14 +81,25 @@ def test_self_check_passes():
     assert f"MLX: {MLX_VERSION}" in result.stdout and "match their float64" in result.stdout
 
 
-def test_self_check_fails_on_a_wrong_value(monkeypatch, capsys):
-    job = dataclasses.replace(next(hadamard.quick_jobs()), ours=lambda x: x + 1, rivals={})
+def test_self_check_reports_every_failure(monkeypatch, capsys):
+    def refuse(x):
+        raise RuntimeError("line 7: no such type")
+
+    good = dataclasses.replace(next(hadamard.quick_jobs()), rivals={}, floor_bytes=0)
+    jobs = [
+        dataclasses.replace(good, name="first", ours=refuse),
+        dataclasses.replace(good, name="second", ours=lambda x: x + 1),
+        dataclasses.replace(good, name="third"),
+    ]
     monkeypatch.setattr(suite, "FAMILIES", {"hadamard": hadamard})
-    monkeypatch.setattr(hadamard, "quick_jobs", lambda: [job])
+    monkeypatch.setattr(hadamard, "quick_jobs", lambda: jobs)
     monkeypatch.setattr(sys, "argv", ["mlx_kernels"])
     with mx.stream(mx.cpu):
         assert self_check.main() == 1
-    assert "WRONG" in capsys.readouterr().out
+    output = capsys.readouterr().out
+    assert re.search(r"RAISED: Hadamard, first.*\nRuntimeError: line 7: no such type", output)
+    assert "WRONG: Hadamard, second" in output and "| third" in output
+    assert output.endswith("Failed cases: 2.\n")
 
 
 def test_benchmark_writes_json_and_a_plot(tmp_path):

@@ -25,7 +25,8 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        os: [macos-15, ubuntu-22.04, ubuntu-22.04-arm]
+        # macos-14 has Xcode 15, the oldest that we support.
+        os: [macos-14, macos-15, ubuntu-22.04, ubuntu-22.04-arm]
         python: ["3.10", "3.11", "3.12", "3.13"]
     runs-on: ${{ matrix.os }}
     env:
@@ -38,12 +39,18 @@ jobs:
           python-version: ${{ matrix.python }}
       - name: Build the wheel
         run: python -m pip wheel --no-deps --wheel-dir dist .
-      - name: Test the wheel, not the checkout
+      - name: Install the wheel in place of the checkout
         run: |
           python -m pip install "$(echo dist/*.whl)[cpu,test]"
           rm -r mlx_kernels
+      - name: Test it on Linux
+        if: runner.os == 'Linux'
+        run: |
           python -m mlx_kernels
           python -m pytest -n auto --ignore tests/platforms
+      - name: Test it on the CPU of a Mac, whose virtual GPU cannot run our kernels
+        if: runner.os == 'macOS'
+        run: python -m pytest -n auto --ignore tests/platforms --backend neon -k neon
       - uses: actions/upload-artifact@v4
         with:
           name: wheel-${{ matrix.os }}-${{ matrix.python }}

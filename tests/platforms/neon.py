@@ -10,7 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from mlx_kernels._requirements import MLX_VERSION
+from mlx_kernels._mlx_version import MLX_VERSION
 from tests.platforms import cross
 from tests.toolchain import CACHE, ROOT, cached, run
 
