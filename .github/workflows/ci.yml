@@ -18,6 +18,7 @@ jobs:
           python-version: "3.12"
       - run: bash .ci/run
       - run: .venv/bin/python -m tests.platforms.install sdist
+      - run: .venv/bin/python -m tests.platforms.oldest_clang
       - name: Run every case in the Metal simulator
         run: .venv/bin/pytest -n auto --backend simulator --backend simulator-256
 
