@@ -5,7 +5,6 @@ Run it as python -m mlx_kernels.bench.chains.
 
 import argparse
 import statistics
-import time
 from collections.abc import Iterator
 
 import mlx.core as mx
@@ -14,6 +13,7 @@ import mlx_kernels as mk
 from mlx_kernels._arguments import on_gpu
 from mlx_kernels.bench import report
 from mlx_kernels.bench.job import Op, dtype_name
+from mlx_kernels.bench.measure import timed_call
 
 CALLS = 50
 
@@ -36,19 +36,14 @@ def _chains() -> Iterator[tuple[str, Op, Op, int, mx.Dtype]]:
 
 def measure_chain(op: Op, x: mx.array, rounds: int) -> tuple[float, int]:
     """The microseconds of one call, and the chain's peak memory in bytes beyond its input."""
-    seconds, peak = [], 0
-    for _ in range(rounds + 1):
-        mx.synchronize()
-        before = mx.get_active_memory()
-        mx.reset_peak_memory()
-        start, y = time.perf_counter(), x
+
+    def chain(y: mx.array) -> mx.array:
         for _ in range(CALLS):
             y = op(y)
-        mx.eval(y)
-        seconds.append(time.perf_counter() - start)
-        peak = mx.get_peak_memory() - before
-        del y
-    return statistics.median(seconds[1:]) / CALLS * 1e6, peak
+        return y
+
+    seconds, peaks = zip(*(timed_call(chain, (x,))[:2] for _ in range(rounds + 1)), strict=True)
+    return statistics.median(seconds[1:]) / CALLS * 1e6, peaks[-1]
 
 
 def main() -> None:

@@ -33,11 +33,11 @@ def measure(job: Job, rounds: int) -> Result:
     mx.clear_cache()
     inputs = job.make_inputs()
     mx.eval(inputs)
-    first_call, memory, result = _first_call(job.ours, inputs)
+    first_call, memory, result = timed_call(job.ours, inputs)
     error = job.error(result, *inputs)
     correct = error <= job.slack * TOLERANCE.get(result.dtype, 0)
     # A GPU holds the temporaries of all the calls in its queue.
-    peaks = [_first_call(op, inputs)[1] for op in job.rivals.values()] if on_gpu() else []
+    peaks = [timed_call(op, inputs)[1] for op in job.rivals.values()] if on_gpu() else []
     most_calls = _calls_that_fit(max(result.nbytes, job.floor_bytes // 2, memory, *peaks))
     memory_ratio = memory / result.nbytes
     # Large CPU calls are evaluated one by one, so that they reuse memory as NumPy's do.
@@ -66,7 +66,8 @@ def measure(job: Job, rounds: int) -> Result:
     return Result(job.group, job.name, medians, error, correct, first_call, memory_ratio)
 
 
-def _first_call(op: Op, inputs: Inputs) -> tuple[float, int, mx.array]:
+def timed_call(op: Op, inputs: Inputs) -> tuple[float, int, mx.array]:
+    """The seconds of one call, its peak memory beyond what was held before, and its result."""
     mx.synchronize()
     before = mx.get_active_memory()
     mx.reset_peak_memory()
