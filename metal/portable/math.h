@@ -5,7 +5,9 @@
 
 namespace mk {
 
-struct ScalarMath {
+// Rough is for results in half precision, which would round off what the exact exp adds.
+template <bool Rough>
+struct ScalarFunctions {
   template <typename T>
   static MK_INLINE T number(int value) {
     return T(value);
@@ -54,7 +56,7 @@ struct ScalarMath {
   }
 
 #if defined(__METAL_VERSION__)
-  static MK_INLINE float exp(float x) { return precise::exp(x); }
+  static MK_INLINE float exp(float x) { return Rough ? fast::exp(x) : precise::exp(x); }
   static MK_INLINE float log(float x) { return precise::log(x); }
   static MK_INLINE float sqrt(float x) { return precise::sqrt(x); }
   static MK_INLINE float reciprocal(float x) { return 1.0f / x; }
@@ -84,5 +86,9 @@ struct ScalarMath {
   static MK_INLINE float over_count(float x, float count) { return x * reciprocal(count); }
 #endif
 };
+
+using ScalarMath = ScalarFunctions<false>;
+template <typename Result>
+using MathFor = ScalarFunctions<sizeof(Result) == 2>;
 
 }  // namespace mk

@@ -5,29 +5,31 @@
 
 namespace mk {
 
-// A tile is cut into panels of 128 bytes along its contiguous side. Within each row of a panel
-// the 16-byte chunks are permuted, so that columns spread over all banks. Hopper reads this form.
-// Words is for a tile that is read a word at a time, two chunks from each of four rows at once.
-template <typename T, int Rows, int Columns, bool Words = false>
+// A tile is cut into panels of Bytes along its contiguous side. Within each row of a panel
+// the 16-byte chunks are permuted, so that columns spread over all banks. Hopper reads this form,
+// with 128 bytes. Words is for a tile that is read a word at a time, two chunks from each of four
+// rows at once.
+template <typename T, int Rows, int Columns, bool Words = false, int Bytes = 128>
 struct Panels {
   MK_CONST uint chunk = 16 / sizeof(T);
-  MK_CONST uint width = 8 * chunk;
+  MK_CONST uint chunks = Bytes / 16;
+  MK_CONST uint width = chunks * chunk;
   MK_CONST uint size = Rows * ceil_div(Columns, width) * width;
 
   static MK_INLINE uint offset(uint row, uint column) {
-    uint shift = Words ? (row + row / 4 % 2) % 4 * 2 : row % 8;
+    uint shift = Words ? (row + row / 4 % 2) % 4 * 2 : row % 8 / (8 / chunks);
     return (column / width * Rows + row) * width + ((column % width) ^ (shift * chunk));
   }
 };
 
-// One step of a product's operand: Lines rows of A or columns of B, by 128 bytes along k.
-template <typename T, int Lines, bool AlongK>
+// One step of a product's operand: Lines rows of A or columns of B, by Bytes along k.
+template <typename T, int Lines, bool AlongK, int Bytes>
 struct OperandTile {
   MK_CONST int lines = Lines;
-  MK_CONST int depth = 128 / sizeof(T);
+  MK_CONST int depth = Bytes / sizeof(T);
   MK_CONST bool along_k = AlongK;
-  using Layout =
-      Panels<T, AlongK ? Lines : depth, AlongK ? depth : Lines, !AlongK && sizeof(T) == 4>;
+  using Layout = Panels<T, AlongK ? Lines : depth, AlongK ? depth : Lines,
+                        !AlongK && sizeof(T) == 4, AlongK ? Bytes : 128>;
 
   static MK_INLINE uint offset(uint line, uint k) {
     return AlongK ? Layout::offset(line, k) : Layout::offset(k, line);

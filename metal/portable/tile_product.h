@@ -33,31 +33,64 @@ struct TileProduct {
   static MK_INLINE void prepare(threadgroup T*) {}
   static MK_INLINE void share() {}
 
+  // The order of a sum's terms is free. So `run` products share 8 * run values along k in such a
+  // way that a lane's values are neighbours, and one read serves them all.
   template <int Depth>
   MK_INLINE void add(const threadgroup T* wide, const threadgroup T* narrow, uint line,
                      uint first_k, uint lane) thread {
+    constexpr int run = Depth < 32 ? 2 : 4;
     uint row = fragment_row(lane), column = fragment_column(lane);
-    for (uint k = first_k; k < first_k + Depth; k += 8) {
-      simdgroup_float8x8 left[2 * Strips];
+    for (uint k = first_k; k < first_k + Depth; k += 8 * run) {
+      float left[2 * Strips][2][run], right[2][run];
       MK_UNROLL
-      for (int i = 0; i < 2 * Strips; i++) {
-        uint at = line + i / 2 * 64 + i % 2 * 8 + row;
-        left[i] = from_pair(float(wide[Wide::offset(at, k + column)]),
-                            float(wide[Wide::offset(at, k + column + 1)]));
+      for (int i = 0; i < 4 * Strips; i++) {
+        read_run<Wide, run>(wide, line + i / 4 * 64 + i / 2 % 2 * 8 + row,
+                            k + (column + i % 2) * run, left[i / 2][i % 2]);
       }
       MK_UNROLL
       for (int j = 0; j < tiles; j++) {
-        simdgroup_float8x8 right =
-            from_pair(float(narrow[Narrow::offset(8 * j + column, k + row)]),
-                      float(narrow[Narrow::offset(8 * j + column + 1, k + row)]));
+        read_pair_of_runs<run>(narrow, 8 * j + column, k + row * run, right[0], right[1]);
         MK_UNROLL
         for (int i = 0; i < 2 * Strips; i++) {
           thread float* pair = sums[i / 2][j] + i % 2 * 2;
           simdgroup_float8x8 sum = from_pair(pair[0], pair[1]);
-          simdgroup_multiply_accumulate(sum, left[i], right, sum);
+          MK_UNROLL
+          for (int s = 0; s < run; s++) {
+            simdgroup_float8x8 a = from_pair(left[i][0][s], left[i][1][s]);
+            simdgroup_float8x8 b = from_pair(right[0][s], right[1][s]);
+            simdgroup_multiply_accumulate(sum, a, b, sum);
+          }
           pair[0] = sum.thread_elements()[0];
           pair[1] = sum.thread_elements()[1];
         }
+      }
+    }
+  }
+
+  template <typename Tile, int Run>
+  static MK_INLINE void read_run(const threadgroup T* tile, uint line, uint k, thread float* to) {
+    if constexpr (Tile::along_k) {
+      read_wide<Run>(tile + Tile::offset(line, k), to);
+    } else {
+      MK_UNROLL
+      for (int s = 0; s < Run; s++) to[s] = float(tile[Tile::offset(line, k + s)]);
+    }
+  }
+
+  // From two neighbouring lines of the narrow tile.
+  template <int Run>
+  static MK_INLINE void read_pair_of_runs(const threadgroup T* tile, uint line, uint k,
+                                          thread float* first, thread float* second) {
+    if constexpr (Narrow::along_k) {
+      read_run<Narrow, Run>(tile, line, k, first);
+      read_run<Narrow, Run>(tile, line + 1, k, second);
+    } else {
+      MK_UNROLL
+      for (int s = 0; s < Run; s++) {
+        float pair[2];
+        read_wide<2>(tile + Narrow::offset(line, k + s), pair);
+        first[s] = pair[0];
+        second[s] = pair[1];
       }
     }
   }

@@ -14,7 +14,7 @@ MK_INLINE void write_epilogue(thread Reader<C>& reader, const thread States<C, K
                               device typename C::RealOut* out,
                               threadgroup typename C::RealOut* staged, typename C::Index first,
                               typename C::Index end) {
-  using Rule = EpilogueRule<C::epilogue, float, ScalarMath>;
+  using Rule = EpilogueRule<C::epilogue, float, MathFor<typename C::RealOut>>;
   constexpr uint block = C::batch * C::lanes;
   Rule rules[C::rows];
   MK_UNROLL

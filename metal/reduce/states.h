@@ -35,7 +35,7 @@ struct States {
       ByKind<Op, typename C::SumOut,
              typename Either<Op == op_all || Op == op_any, bool, typename C::OrderedOut>::Type,
              typename C::RealOut>;
-  using R = Reducer<Op, V, uint, ScalarMath, C::epilogue, Kind>;
+  using R = Reducer<Op, V, uint, MathFor<typename C::RealOut>, C::epilogue, Kind>;
   using S = State<V, uint>;
 
   S states[C::rows];

@@ -113,7 +113,8 @@ def passes(n, limits, rows=1, op=mk.fft.fft):
         (101, [1]),
         (166, [2]),
         (8192, [0]),
-        (16384, [0]),
+        # One pass would need more registers than an M1 has.
+        (16384, [0, 0]),
         (44100, [0, 0]),
         (20011, [0, 3, 0]),
     ],

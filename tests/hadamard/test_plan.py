@@ -23,7 +23,7 @@ def test_every_model_size_takes_one_pass_on_an_h100():
         assert len(launches((4, n), H100)) == 1
 
 
-@pytest.mark.parametrize("n", [8192, 12288, 14336, 16384, 32768])
+@pytest.mark.parametrize("n", [8192, 12288, 14336, 16384])
 def test_long_rows_take_one_pass_in_apples_32_kb(n):
     (launch,) = launches((4, n), APPLE)
     assert launch.threadgroup_bytes <= 32 << 10

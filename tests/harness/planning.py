@@ -14,6 +14,8 @@ H100 = seam.GpuLimits(
     cores=132,
     max_launch_work=2**62,
     has_wgmma=True,
+    registers=65536,
+    is_tuned=True,
 )
 
 

@@ -33,9 +33,9 @@ class Planted(Simulator):
         super().run(types.SimpleNamespace(metal_source=source, **fields), extents)
 
 
-def check_transform(launcher, shape=(3, 16384)):
+def check_transform(launcher, shape=(3, 16384), limits=None):
     x = np.random.default_rng(0).standard_normal(shape, np.float32)
-    seam.override(None, launcher)
+    seam.override(limits, launcher)
     try:
         # Held here, so that the result is not written over it.
         given = mx.array(x)
@@ -110,6 +110,6 @@ def test_launch_past_a_limit_is_an_error(fields, message):
 def test_a_pipeline_with_fewer_threads_gets_a_smaller_plan():
     wide, narrow = Simulator(), Simulator(max_threads=256)
     for launcher in (wide, narrow):
-        check_transform(launcher, (1, 32768))
+        check_transform(launcher, (1, 32768), seam.GpuLimits(registers=65536))
     assert [launch.threads for launch in wide.launches] == [512]
     assert max(launch.threads for launch in narrow.launches) <= 256

@@ -5,28 +5,54 @@ import pytest
 
 import mlx_kernels as mk
 from mlx_kernels._ext import seam
-from tests.harness.planning import planned
+from tests.harness.planning import APPLE, planned
 
 
-def zeros(*shape):
-    return mx.contiguous(mx.zeros(shape, mx.bfloat16))
+def zeros(*shape, dtype=mx.bfloat16):
+    return mx.contiguous(mx.zeros(shape, dtype))
+
+
+def product(rows, dtype=mx.bfloat16):
+    a, b = zeros(rows, 2048, dtype=dtype), zeros(2048, 2048, dtype=dtype).T
+    return mk.block_masked_mm(a, b, 64, mask_rhs=mx.ones((32, 32), mx.bool_))
 
 
 MEDIUM = {
     "hadamard": lambda: mk.hadamard_transform(zeros(512, 4096)),
+    "long hadamard": lambda: mk.hadamard_transform(zeros(96, 32768, dtype=mx.float32)),
+    "hadamard with a matrix": lambda: mk.hadamard_transform(zeros(96, 11008)),
     "rows": lambda: mk.var(zeros(2048, 1024), -1),
+    "columns": lambda: mk.mean(zeros(2048, 1024), 0),
+    "a few long rows": lambda: mk.softmax(zeros(8, 151936), -1),
+    "gradient of long rows": lambda: mx.grad(lambda x: mk.softmax(x, -1)[0, 0])(zeros(96, 32768)),
     "whole": lambda: mk.sum(zeros(4096, 2048)),
     "fft": lambda: mk.fft.rfft(zeros(512, 4096)),
-    "gemm": lambda: mk.block_masked_mm(
-        zeros(512, 2048), zeros(2048, 2048), 64, mask_rhs=mx.ones((32, 32), mx.bool_)
-    ),
+    "long fft": lambda: mk.fft.fft(zeros(96, 16384, dtype=mx.complex64)),
+    "prime fft": lambda: mk.fft.fft(zeros(96, 4093, dtype=mx.complex64)),
+    "gemm": lambda: product(512),
+    "float32 gemm": lambda: product(512, mx.float32),
+    "low gemm": lambda: product(32),
     "gemv": lambda: mk.masked_gemv(zeros(2048, 2048), zeros(2048), threshold=0.1),
 }
 
 
 @pytest.mark.parametrize("cores", [8, 20, 40, 80])
 @pytest.mark.parametrize("name", MEDIUM)
-def test_medium_problem_gives_every_core_work_within_its_memory(name, cores):
+def test_medium_problem_gives_every_core_work_within_its_budgets(name, cores):
     launches = planned(MEDIUM[name], seam.GpuLimits(cores=cores))
     assert launches[0].groups >= cores
-    assert max(launch.threadgroup_bytes for launch in launches) <= 32 << 10
+    for launch in launches:
+        assert launch.threadgroup_bytes <= 32 << 10
+        assert launch.threads * launch.registers <= 53248
+
+
+def test_half_precision_gemm_lets_several_groups_share_a_core():
+    (launch,) = planned(MEDIUM["gemm"], APPLE)
+    assert launch.threads == 128 and launch.threadgroup_bytes < 9 << 10
+
+
+@pytest.mark.parametrize("dtype", [mx.bfloat16, mx.float32], ids=str)
+def test_growing_softmax_needs_few_kernels(dtype):
+    lengths = range(64, 2049, 31)
+    launches = planned(lambda: [mk.softmax(zeros(512, n, dtype=dtype), -1) for n in lengths], APPLE)
+    assert len({launch.name for launch in launches}) <= 10

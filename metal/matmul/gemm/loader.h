@@ -8,9 +8,9 @@ namespace mk {
 namespace gemm {
 
 template <typename C>
-using NarrowTile = OperandTile<typename C::T, C::narrow, C::a_along_k>;
+using NarrowTile = OperandTile<typename C::T, C::narrow, C::a_along_k, C::step_bytes>;
 template <typename C>
-using WideTile = OperandTile<typename C::T, C::wide, C::b_along_k>;
+using WideTile = OperandTile<typename C::T, C::wide, C::b_along_k, C::step_bytes>;
 
 // Neighbouring threads take neighbouring chunks of the operand's contiguous side.
 template <typename C, typename Shape, bool IsWide>

@@ -88,10 +88,11 @@ struct Tile {
   }
 };
 
-// A step is 128 bytes along k, made of units that start at these depths. Missing ones start at k.
+// A step is C::step_bytes along k, made of units that start at these depths. Missing ones start at
+// k.
 template <typename C>
 struct Step {
-  MK_CONST int units = 128 / sizeof(typename C::T) / C::unit;
+  MK_CONST int units = C::step_bytes / sizeof(typename C::T) / C::unit;
 
   uint starts[units];
 

@@ -17,6 +17,11 @@ bool is_half(Element element) {
   return info(element).bytes == 2;
 }
 
+// As many as can each have all the registers that a thread may need.
+int most_threads(const GpuLimits& limits) {
+  return std::min<int>(limits.max_threads, power_below(limits.registers / thread_registers.roomy));
+}
+
 std::optional<Tiling> in_registers(const Pass& pass, int columns, const GpuLimits& limits) {
   constexpr int usual_threads = gpu_tuning.usual_threads,
                 usual_thread_values = gpu_tuning.usual_thread_values;
@@ -45,8 +50,7 @@ std::optional<Tiling> in_registers(const Pass& pass, int columns, const GpuLimit
   int row_values = pass.length * t.columns, row_items = t.lanes * t.second_radix;
   t.rows = std::max(power_below(usual_threads / row_items),
                     power_below(usual_threads * usual_thread_values / row_values));
-  t.threads =
-      std::clamp(row_items, usual_threads, std::min(limits.max_threads, gpu_tuning.most_threads));
+  t.threads = std::clamp(row_items, usual_threads, most_threads(limits));
   int values = t.rows * row_values;
   for (int item : {t.first_radix * t.width, t.second_radix * t.width}) {
     if (ceil_div(values / item, t.threads) * item > gpu_tuning.most_thread_values)
@@ -102,7 +106,7 @@ std::optional<Tiling> with_matrix(const Pass& pass, int columns, const GpuLimits
   t.terms = split_terms(pass);
   t.halves = pass.paired && pass.order >= gpu_tuning.least_halved_order ? 2 : 1;
   int tiles = ceil_div(pass.order / t.halves, 16);
-  int most_simdgroups = std::min(limits.max_threads, gpu_tuning.most_threads) / simd_lanes;
+  int most_simdgroups = most_threads(limits) / simd_lanes;
   t.row_groups = std::min<int>(ceil_div(tiles, t.halves > t.terms ? 2 : 4), most_simdgroups);
   t.row_tiles = ceil_div(tiles, t.row_groups);
   t.column_tiles = std::min<int>({4, line / 8, int(power_below(16 / t.row_tiles / t.halves))});

@@ -7,7 +7,7 @@
 namespace mk::hadamard {
 
 constexpr struct {
-  int usual_threads = 128, most_threads = 512;
+  int usual_threads = 128;
   // Apple's GPUs have 128 registers for a thread. Half of them hold the tile.
   int usual_thread_values = 32, most_thread_values = 64;
   // Narrower tiles would use only part of each 32-byte piece of memory that they fetch.

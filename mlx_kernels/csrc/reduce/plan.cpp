@@ -8,7 +8,7 @@ namespace mk::reduce {
 
 namespace {
 
-Config configure(const Settings& s, const Problem& p, const Tiling& t) {
+Config configure(const Settings& s, const Problem& p, const Tiling& t, bool is_tuned) {
   bool floating = is_floating(p.in), wide = info(p.in).bytes == 8;
   // The least int32 has no magnitude in 32 signed bits.
   wide |= p.in == Element::i32 && s.wants(op_absmax);
@@ -45,7 +45,7 @@ Config configure(const Settings& s, const Problem& p, const Tiling& t) {
       .flag("across", t.across)
       .flag("peels", t.peels)
       .flag("staged", t.staged)
-      .flag("snug", !t.peels && t.batch == ceil_div(t.steps, t.lanes))
+      .flag("snug", is_tuned && !t.peels && t.batch == ceil_div(t.steps, t.lanes))
       .flag("unit_stride", p.reduced[0].stride == 1)
       .flag("has_where", p.has_where)
       .number("where_step", step_beside(p, t, &Dim::where_stride, p.where_misalignment))
@@ -61,12 +61,14 @@ int64_t split_count(const Problem& p, const Tiling& t, int64_t tiles, int64_t bl
   int64_t unsplit =
       t.threads > 512 ? splitting.unsplit_blocks_of_large_groups : splitting.unsplit_blocks;
   if (tiles >= limits.cores && (t.threads > 256 || t.across)) unsplit = splitting.most_blocks;
+  if (!limits.is_tuned && tiles < limits.cores) unsplit = untuned.unsplit_blocks;
   if (blocks <= unsplit) return 1;
   bool wide = t.across && t.chunk * info(p.in).bytes == 16 && 4 * tiles <= limits.cores;
   int64_t filling =
       (wide ? splitting.wide_groups_per_core : splitting.groups_per_core) * limits.cores / tiles;
   return std::max(ceil_div(blocks, splitting.most_blocks),
-                  std::min(filling, blocks / splitting.fewest_split_blocks));
+                  std::min(filling, blocks / (limits.is_tuned ? splitting.fewest_split_blocks
+                                                              : untuned.fewest_split_blocks)));
 }
 
 }  // namespace
@@ -92,7 +94,8 @@ Plan plan(const Settings& settings, const Problem& p, const GpuLimits& limits) {
     plan.scratch.push_back(
         {Element::u64, std::popcount(settings.ops) * p.outputs * splits * (state_bytes / 8)});
   auto add = [&](bool saves, bool restores) {
-    Launch launch{"metal/reduce/reduce.h", "reduce::reduce", configure(settings, p, t)};
+    Launch launch{"metal/reduce/reduce.h", "reduce::reduce",
+                  configure(settings, p, t, limits.is_tuned)};
     launch.config.flag("saves", saves)
         .flag("restores", restores)
         .flag("one_block", blocks == 1)

@@ -56,7 +56,8 @@ void make_room_for_row(Tiling& t, const Settings& settings, const Problem& p,
   if (t.steps <= 4 * t.batch * t.threads || row_bytes > gpu_tuning.most_stashed_row_bytes) return;
   int groups = row_bytes < room_among(2, limits) ? 2 : 1;
   if (t.registers < thread_registers.with_more_inputs) t.registers = thread_registers.plain;
-  t.threads = std::min(limits.max_threads, limits.registers / t.registers / groups);
+  t.threads = std::clamp<int>(power_below(limits.registers / t.registers / groups), t.threads,
+                              limits.max_threads);
   t.stash_room = room_among(groups, limits);
 }
 
@@ -64,6 +65,7 @@ void tile_rows(Tiling& t, const Settings& settings, const Problem& p, const GpuL
   const Dim& inner = p.reduced[0];
   int bytes = info(p.in).bytes, widest = std::min(16 / bytes, 8);
   t.chunk = std::min<int64_t>(aligned_run(p, inner, &Dim::stride, p.misalignment), widest);
+  if (!limits.is_tuned && t.chunk < widest) t.chunk = 1;
   t.peels = t.chunk < widest && inner.stride == 1 && p.reduced.size() == 1 &&
             p.length >= gpu_tuning.least_peeled_length && !p.has_where &&
             (!settings.epilogue || aligned_alike(p, &Dim::out_stride, 0));
@@ -143,7 +145,7 @@ Tiling choose_tiling(const Settings& settings, const Problem& p, const GpuLimits
     t.lanes *= 2;
   // A few blocks are made equal, or much of the last would be wasted.
   int64_t each = std::max<int64_t>(ceil_div(t.steps, t.lanes), 1), blocks = ceil_div(each, t.batch);
-  if (blocks <= 3) t.batch = ceil_div(each, blocks);
+  if (blocks <= 3 && limits.is_tuned) t.batch = ceil_div(each, blocks);
   t.staged &= t.block_values() * info(settings.real_out).bytes <= limits.threadgroup_bytes;
   return t;
 }

@@ -33,6 +33,11 @@ constexpr struct {
   int groups_per_core = 8, wide_groups_per_core = 2;
 } splitting;
 
+// On a GPU that was not timed, idle cores are taken to cost more than a second launch.
+constexpr struct {
+  int64_t unsplit_blocks = 3, fewest_split_blocks = 1;
+} untuned;
+
 // On the CPU, rows up to these lengths cost less to transpose than to merge across lanes.
 constexpr struct {
   int64_t buffered = 400, with_large_state = 160, other = 47;

@@ -182,7 +182,7 @@ Threadgroup::Threadgroup(const LineFft& line_fft, const Situation& situation,
                                  : spare_registers.usual));
   // A second threadgroup on a core is worth a few spills.
   if (int halved = limits.registers / 2 / threads;
-      halved < registers && halved >= 2 * values + spare_registers.with_spills)
+      limits.is_tuned && halved < registers && halved >= 2 * values + spare_registers.with_spills)
     registers = halved;
 
   power_pitch = situation.has_bank ? (line_fft.length / 2 + 1) * (line_fft.kind == from_real) +
@@ -209,7 +209,8 @@ Threadgroup::Threadgroup(const LineFft& line_fft, const Situation& situation,
 }
 
 void Gpu::describe(std::string& key) const {
-  append(key, "gpu", limits_.max_threads, limits_.threadgroup_bytes, limits_.registers);
+  append(key, "gpu", limits_.max_threads, limits_.threadgroup_bytes, limits_.registers,
+         limits_.is_tuned);
 }
 
 void Gpu::schedule(LineFft& best, const Situation& situation) const {
@@ -235,8 +236,10 @@ void Gpu::schedule(LineFft& best, const Situation& situation) const {
         if (lines < 1 || lines * lanes > limits_.max_threads) continue;
         line_fft.lines = lines;
         Threadgroup group(line_fft, situation, limits_, false);
+        int fewest_registers =
+            limits_.is_tuned ? 2 * group.values + spare_registers.tight : group.registers;
         if (group.values > gpu_tuning.most_thread_points ||
-            group.threads * (2 * group.values + spare_registers.tight) > limits_.registers ||
+            group.threads * fewest_registers > limits_.registers ||
             group.bytes > limits_.threadgroup_bytes || group.windows > 3)
           continue;
         line_fft.cost = cost_of(line_fft, situation, group, limits_);

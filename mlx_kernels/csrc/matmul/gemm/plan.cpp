@@ -23,8 +23,12 @@ bool runs_along_k(int64_t k_stride, int64_t line_stride) {
          (line_stride != 1 && k_stride != 0 && std::abs(k_stride) <= std::abs(line_stride));
 }
 
-int stage_bytes(const Tiling& t, bool a_along_k, int bytes) {
-  return 128 * (t.wide + (a_along_k ? t.narrow : std::max(t.narrow, 128 / bytes)));
+bool has_small_memory(const GpuLimits& limits) {
+  return limits.threadgroup_bytes <= 64 << 10;
+}
+
+int stage_bytes(const Tiling& t, bool a_along_k, int bytes, int step_bytes) {
+  return step_bytes * (t.wide + (a_along_k ? t.narrow : std::max(t.narrow, 128 / bytes)));
 }
 
 bool scales_steps(const Problem& p) {
@@ -57,10 +61,8 @@ int most_rows(const Problem& p, bool wgmma, bool b_along_k, const GpuLimits& lim
 
 Tiling choose_tiling(const Problem& p, int rows, bool wgmma, const GpuLimits& limits) {
   int narrow = std::clamp<int>(power_above(p.m), 16, std::min(rows, wgmma ? 128 : 64));
-  Tiling t = {0, small_memory_tiling.wide_bytes / info(p.element()).bytes, 1,
-              small_memory_tiling.kilobytes};
-  if (limits.threadgroup_bytes > 64 << 10)
-    t = p.has(role_out_mask) ? mma_tilings.out_masked : mma_tilings.other;
+  Tiling t = p.has(role_out_mask) ? mma_tilings.out_masked : mma_tilings.other;
+  if (has_small_memory(limits)) t = small_memory.tiling;
   if (wgmma) t = wgmma_tiling(p, narrow);
   if (t.narrow == 0) t.narrow = narrow;
   // Smaller tiles where large ones would be mostly empty, or too few to fill the cores.
@@ -90,7 +92,8 @@ bool is_worth_copying(const Problem& p, Role role, const GpuLimits& limits) {
 
 Plan plan(Problem p, const GpuLimits& limits) {
   if (should_transpose(p)) p = p.transposed();
-  int bytes = info(p.element()).bytes, depth = 128 / bytes;
+  int step_bytes = has_small_memory(limits) ? small_memory.step_bytes : 128;
+  int bytes = info(p.element()).bytes, depth = step_bytes / bytes;
   bool a_along_k = runs_along_k(p.strides(role_a).column, p.strides(role_a).row);
   bool b_along_k = runs_along_k(p.strides(role_b).row, p.strides(role_b).column);
   // Hopper takes a narrow tile of TF32 only along k, and gains nothing on a small one.
@@ -113,8 +116,13 @@ Plan plan(Problem p, const GpuLimits& limits) {
   };
   bool a_packed = made_packed(role_a, a_along_k, a_along_k ? p.k : p.m);
   bool b_packed = made_packed(role_b, !b_along_k, b_along_k ? p.k : p.n);
-  split_k(plan, p, std::min(limits.cores / tile_count(p, t), p.k / gpu_tuning.least_split_depth));
-  int stage = stage_bytes(t, a_along_k, bytes), out_size = info(p.operands[role_out].element).bytes;
+  int64_t tiles = tile_count(p, t);
+  split_k(plan, p,
+          limits.is_tuned ? std::min(limits.cores / tiles, p.k / gpu_tuning.least_split_depth)
+                          : std::min(ceil_div(limits.cores, tiles),
+                                     p.k / gpu_tuning.least_untuned_split_depth));
+  int stage = stage_bytes(t, a_along_k, bytes, step_bytes),
+      out_size = info(p.operands[role_out].element).bytes;
   int stages =
       std::clamp(std::min(limits.threadgroup_bytes - 1024, t.kilobytes << 10) / stage, 1, 8);
 
@@ -126,6 +134,7 @@ Plan plan(Problem p, const GpuLimits& limits) {
       .number("stack", p.blocks.m ? ceil_div(t.narrow, p.blocks.m) : 1)
       .number("wide", t.wide)
       .number("strips", t.strips)
+      .number("step_bytes", step_bytes)
       .number("stages", stages)
       .number("lag", t.lag)
       .number("piece", std::min(p.blocks.n ? p.blocks.n : t.wide, t.wide))

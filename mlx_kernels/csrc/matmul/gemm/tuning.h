@@ -35,10 +35,12 @@ constexpr struct {
   Tiling other = {0, 256, 4, 110};
 } mma_tilings;
 
-// Apple's 32 KB. This one is not measured, but chosen to fit.
+// Apple's GPUs have no asynchronous copies, so several small groups must share a core to hide
+// their loads. This one is not measured.
 constexpr struct {
-  int wide_bytes = 256, kilobytes = 24;
-} small_memory_tiling;
+  Tiling tiling = {0, 64, 1, 0};
+  int step_bytes = 64;
+} small_memory;
 
 constexpr struct {
   // The stages of a tile that was shrunk, for two or for three groups on a core.
@@ -46,7 +48,7 @@ constexpr struct {
   int band_bytes =
       8 << 20;  // of b's columns, which stay in the cache while all rows pass over them
   int shallow_depth = 4096;  // under it, a product with too few tiles gets lower ones
-  int least_split_depth = 2048;
+  int least_split_depth = 2048, least_untuned_split_depth = 512;
   // An unaligned operand is copied if it meets this many lines of the other, with this much work
   // for each core. A copy reads the skipped blocks too.
   int copied_uses = 512, copied_uses_with_mask = 2048, copied_core_work = 1 << 22;

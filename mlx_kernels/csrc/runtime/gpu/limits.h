@@ -15,11 +15,14 @@ struct GpuLimits {
   int64_t max_launch_work;  // multiply-adds that one launch may take, to stay under a watchdog
   bool has_wgmma = false;   // Hopper's asynchronous matrix instructions
   int registers = 65536;    // of 32 bits, shared by the threads on a core
-  bool tf32 = false;        // float32 products may round their operands, as in mx.matmul
+  // Whether the planners' tables were timed on this maker's GPUs. If not, plans are cautious: they
+  // leave registers to spare, need few variants of a kernel, and give every core work.
+  bool is_tuned = true;
+  bool tf32 = false;  // float32 products may round their operands, as in mx.matmul
 };
 
-// What every Apple GPU allows, with the cores of an M1. The launcher reads the true count of cores.
-// Pipelines may allow fewer threads, and are then planned again.
-constexpr GpuLimits apple_limits = {512, 32 << 10, 8, int64_t(1) << 35};
+// What every Apple GPU allows, with the cores and registers of an M1. The launcher reads the true
+// count of cores. Pipelines may allow fewer threads, and are then planned again.
+constexpr GpuLimits apple_limits = {512, 32 << 10, 8, int64_t(1) << 35, false, 53248, false};
 
 }  // namespace mk
