@@ -6,6 +6,7 @@ from mlx_kernels import _requirements  # noqa: F401
 # isort: split
 from mlx_kernels import fft, nn
 from mlx_kernels._patch import patch
+from mlx_kernels._routing import route
 from mlx_kernels.cpu import set_simd, set_thread_count, simd, simd_variants, thread_count
 from mlx_kernels.hadamard import hadamard_matrix, hadamard_transform
 from mlx_kernels.products import block_masked_mm, masked_gemv, matmul
@@ -48,6 +49,7 @@ __all__ = [
     "nn",
     "patch",
     "prod",
+    "route",
     "set_simd",
     "set_thread_count",
     "simd",

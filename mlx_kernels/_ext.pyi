@@ -1,4 +1,7 @@
 import enum
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any
 
 import mlx.core as mx
 import numpy as np
@@ -6,6 +9,15 @@ from numpy.typing import NDArray
 
 def accept_array(a: mx.array, /) -> None: ...
 def is_traced(a: mx.array, /) -> bool: ...
+def dispatcher(
+    name: str,
+    doc: str,
+    choose: Callable[..., Callable[..., Any]],
+    choices: dict[int, Any],
+    context: ContextVar[bool],
+    is_method: bool,
+    /,
+) -> Callable[..., Any]: ...
 def gpu_core_count() -> int: ...
 def thread_count() -> int: ...
 def set_thread_count(count: int, /) -> None: ...

@@ -1,19 +1,17 @@
 """Runs unchanged MLX code on our ops, by replacing their namesakes."""
 
-import contextvars
 import functools
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import mlx.core as mx
 
-from mlx_kernels import fft, hadamard, products, reduce
-from mlx_kernels._patch import routes
-from mlx_kernels.reduce._kernel import NAMES
+from mlx_kernels import _routing
+from mlx_kernels._routing.entry import Function
 
-Function = Callable[..., Any]
-_is_exporting = contextvars.ContextVar("is_exporting", default=False)
+# The methods of mx.array that have another name than their function.
+_OPERATORS = {"matmul": "__matmul__"}
 
 
 class Patch:
@@ -28,10 +26,7 @@ class Patch:
             if not Patch._started:
                 for owner, name, replacement in list(_replacements()):
                     Patch._replaced.append((owner, name, vars(owner)[name]))
-                    # MLX's functions, unlike its methods, do not bind when a class holds them.
-                    setattr(
-                        owner, name, replacement if owner is mx.array else staticmethod(replacement)
-                    )
+                    setattr(owner, name, replacement)
             Patch._started.add(self)
         return self
 
@@ -51,10 +46,17 @@ class Patch:
 def patch() -> Patch:
     """Run unchanged MLX code on this package's ops.
 
-    While a patch is active, these are replaced for all threads: the reductions in `mx` and among
-    the methods of `mx.array`, `mx.softmax`, `mx.hadamard_transform`, `mx.block_masked_mm`, and the
-    transforms of `mx.fft`, with `stft` and `istft`. The originals come back when the last patch
-    ends.
+    While a patch is active, these are replaced for all threads, as are the methods of `mx.array`
+    with the same names, and `@`:
+
+    - Reductions: `sum`, `prod`, `mean`, `var`, `std`, `min`, `max`, `argmin`, `argmax`, `all`,
+      `any`, `logsumexp` and `softmax`.
+    - Products: `matmul` and `block_masked_mm`.
+    - Transforms: `hadamard_transform`, and in `mx.fft`, `fft`, `ifft`, `rfft`, `irfft`, `fft2`,
+      `ifft2`, `rfft2`, `irfft2`, `fftn`, `ifftn`, `rfftn`, `irfftn`, `stft` and `istft`.
+
+    Each call goes to our op if that is faster or if stock MLX can be wrong, and otherwise to stock
+    MLX. `mk.route` tells which. The originals come back when the last patch ends.
 
     Start the patch first. A compiled function, a built layer and a name imported from `mlx.core`
     all keep the op that they captured.
@@ -71,39 +73,16 @@ def patch() -> Patch:
     return Patch()
 
 
-def _replacements() -> Iterator[tuple[object, str, Function]]:
-    for owner, name, ours, keeps in _namesakes():
-        yield owner, name, _routed(name, ours, vars(owner)[name], keeps)
+def _replacements() -> Iterator[tuple[object, str, object]]:
+    for path in _routing.STOCK:
+        module, _, name = path.rpartition(".")
+        owner = getattr(mx, module) if module else mx
+        yield owner, name, _routing.routed(path, vars(owner)[name])
+        if method := vars(mx.array).get(name := _OPERATORS.get(path, path)):
+            yield mx.array, name, _routing.routed(path, method, is_method=True)
     for name in ("export_function", "exporter"):
-        yield mx, name, _exporting_stock_ops(getattr(mx, name))
-
-
-def _namesakes() -> Iterator[tuple[object, str, Function, routes.Route]]:
-    yield mx, "hadamard_transform", hadamard.hadamard_transform, routes.hadamard
-    yield mx, "block_masked_mm", products.block_masked_mm, routes.product
-    for name in (*NAMES, "softmax"):
-        for owner in (mx, mx.array):
-            if name in vars(owner):
-                yield owner, name, getattr(reduce, name), routes.reduction(name)
-    for name in fft.__all__:
-        if getattr(mx.fft, name, None) not in (None, getattr(fft, name)):
-            yield mx.fft, name, getattr(fft, name), routes.transform(name)
-
-
-def _routed(name: str, ours: Function, stock: Function, keeps: routes.Route) -> Function:
-    @functools.wraps(stock)
-    def call(*arguments: Any, **options: Any) -> Any:
-        try:
-            if not keeps(*arguments, **options) and not _is_exporting.get():
-                return ours(*arguments, **options)
-        # A route raises AttributeError for an operand that is no array.
-        except (AttributeError, TypeError, ValueError):
-            if name == "hadamard_transform" and routes.crashes_stock_hadamard(*arguments):
-                raise
-        # Outside the handler, so that MLX's own errors come as they are.
-        return stock(*arguments, **options)
-
-    return call
+        # MLX's functions do not bind when a class holds them.
+        yield mx, name, staticmethod(_exporting_stock_ops(getattr(mx, name)))
 
 
 def _exporting_stock_ops(export: Function) -> Function:
@@ -120,10 +99,10 @@ def _exporting_stock_ops(export: Function) -> Function:
 
 def _unpatched(function: Function) -> Function:
     def call(*arguments: Any, **options: Any) -> Any:
-        before = _is_exporting.set(True)
+        before = _routing.is_exporting.set(True)
         try:
             return function(*arguments, **options)
         finally:
-            _is_exporting.reset(before)
+            _routing.is_exporting.reset(before)
 
     return call

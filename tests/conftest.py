@@ -4,7 +4,7 @@ import os
 import pytest
 
 from tests import network
-from tests.harness import backends
+from tests.harness import backends, routing
 
 # float32 products are compared at full precision.
 os.environ["MLX_ENABLE_TF32"] = "0"
@@ -57,8 +57,14 @@ def pytest_runtest_setup(item):
             pytest.skip(reason)
 
 
+@pytest.fixture(autouse=True, scope="session")
+def without_the_users_routing_table(tmp_path_factory):
+    with routing.saved_in(tmp_path_factory.mktemp("cache")):
+        yield
+
+
 @pytest.fixture
 def backend(request):
     chosen = backends.available()[request.param]
-    with chosen.active():
+    with chosen.active(), routing.every_class_goes_to("ours"):
         yield chosen

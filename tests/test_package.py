@@ -12,9 +12,8 @@ import mlx.core as mx
 import pytest
 
 import mlx_kernels as mk
-from mlx_kernels import __main__ as self_check
 from mlx_kernels._mlx_version import MLX_VERSION
-from mlx_kernels.bench import hadamard, suite
+from mlx_kernels.bench import hadamard, self_check, suite
 from tests.toolchain import ROOT
 
 
@@ -56,6 +55,7 @@ def test_sdist_has_all_that_the_build_reads(tmp_path):
         "metal/**/*",
         "mlx_kernels/csrc/**/*",
         "mlx_kernels/**/*.py",
+        "mlx_kernels/**/*.json",
     ]
     needed = {path for pattern in patterns for path in ROOT.glob(pattern) if path.is_file()}
     assert not needed - packed
@@ -93,7 +93,6 @@ def test_self_check_reports_every_failure(monkeypatch, capsys):
     ]
     monkeypatch.setattr(suite, "FAMILIES", {"hadamard": hadamard})
     monkeypatch.setattr(hadamard, "quick_jobs", lambda: jobs)
-    monkeypatch.setattr(sys, "argv", ["mlx_kernels"])
     with mx.stream(mx.cpu):
         assert self_check.main() == 1
     output = capsys.readouterr().out

@@ -7,6 +7,7 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import mlx.core as mx
 import numpy as np
@@ -24,6 +25,7 @@ LEAST_SECONDS_PER_TURN = 0.01
 # Inputs take turns until this much has passed through the caches.
 ROTATION_BYTES = 128 << 20
 MAX_INPUT_SETS = 32
+QUICK_SECONDS_PER_TURN, QUICK_ROUNDS = 0.005, 5
 
 # Makes that many calls, and returns when they are done.
 Runner = Callable[[int], object]
@@ -64,6 +66,35 @@ def measure(job: Job, rounds: int) -> Result:
         seconds[name].append(_time(runner, *turns[name]))
     medians = {name: statistics.median(times) * 1e6 for name, times in seconds.items()}
     return Result(job.group, job.name, medians, error, correct, first_call, memory_ratio)
+
+
+def quick_times(ops: Sequence[Op], arguments: Sequence[Any]) -> list[float]:
+    """The seconds of a call of each op, from a few short turns."""
+    large = max(value.nbytes for value in arguments if isinstance(value, mx.array))
+    one_by_one = not on_gpu() and large > 1 << 20
+    runners = [_queued(op, [tuple(arguments)], one_by_one) for op in ops]
+    counts = []
+    for runner in runners:
+        runner(1)
+        fitting = int(QUICK_SECONDS_PER_TURN / _time(runner, 1))
+        counts.append(max(1, min(fitting, _calls_that_fit(8 * large))))
+        runner(counts[-1])
+    turns = [list(map(_time, runners, counts)) for _ in range(QUICK_ROUNDS)]
+    return [statistics.median(times) for times in zip(*turns, strict=True)]
+
+
+def gap_to_stock(result: mx.array, expected: mx.array) -> float:
+    """The relative error against stock MLX in single precision, past what may be its own."""
+    if result.shape != expected.shape:
+        return math.inf
+    # Gradients in float16 can be so small that they have few digits, or none.
+    unit = 2.0**-24 if result.dtype == mx.float16 else 0
+    expected = expected.astype(mx.result_type(expected, mx.float32))
+    gap, size = (
+        float(mx.linalg.norm(a.reshape(-1)))
+        for a in (mx.maximum(mx.abs(result - expected) - unit, 0), mx.abs(expected))
+    )
+    return max(gap / (size or 1) - 2e-3, 0)
 
 
 def timed_call(op: Op, inputs: Inputs) -> tuple[float, int, mx.array]:

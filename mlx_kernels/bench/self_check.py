@@ -1,8 +1,6 @@
 """The self-check: python -m mlx_kernels. Paste its output into a bug report."""
 
-import argparse
 import dataclasses
-import sys
 
 import mlx.core as mx
 
@@ -36,7 +34,6 @@ def _check_default_device(compare: bool = True) -> tuple[list[Result], list[str]
 
 
 def main() -> int:
-    argparse.ArgumentParser(prog="python -m mlx_kernels", description=__doc__).parse_args()
     for key, value in report.machine().items():
         print(f"{key}: {value}", flush=True)
     results, failures = _check_default_device()
@@ -51,7 +48,3 @@ def main() -> int:
         return 1
     print(f"All {len(results)} results match their float64 references.")
     return 0
-
-
-if __name__ == "__main__":
-    sys.exit(main())

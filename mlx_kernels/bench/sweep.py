@@ -5,7 +5,7 @@ python -m mlx_kernels.bench.sweep [--seed N]
 
 import argparse
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import mlx.core as mx
 import numpy as np
@@ -14,6 +14,7 @@ import mlx_kernels as mk
 from mlx_kernels._arguments import on_gpu
 from mlx_kernels.bench import command, plots, suite
 from mlx_kernels.bench.job import STOCK, Inputs, Job, Op, dtype_name, with_gradients
+from mlx_kernels.bench.measure import gap_to_stock
 from mlx_kernels.bench.random_calls import FAMILIES, Call
 
 INTERFACES = ("plain", "plain", "compiled", "grad", "vmap", "patched")
@@ -26,12 +27,14 @@ VIEWS: dict[str, Op] = {
 }
 
 
-def draw(rng: np.random.Generator) -> Job:
+def draw(rng: np.random.Generator, interfaces: Sequence[str] = INTERFACES) -> Job:
     size = int(2 ** rng.uniform(8, 25 if on_gpu() else 21))
     call = FAMILIES[rng.integers(len(FAMILIES))](rng, size)
     view = str(rng.choice(["dense", "dense", *VIEWS]))
     view = "dense" if view in call.lacks else view
-    interface = str(rng.choice([name for name in INTERFACES if name not in call.lacks]))
+    if not (offered := [name for name in interfaces if name not in call.lacks]):
+        return draw(rng, interfaces)
+    interface = str(rng.choice(offered))
     shape = (2, *call.shape) if interface == "vmap" else call.shape
 
     def make_inputs() -> Inputs:
@@ -42,16 +45,10 @@ def draw(rng: np.random.Generator) -> Job:
     ours, stock = _through(interface, call)
 
     def error(y: mx.array, x: mx.array) -> float:
-        """Against stock MLX in single precision, where its own error is small enough to tell."""
         if call.name.startswith("irfft"):
             # On CUDA it uses the imaginary parts that it should ignore.
             y = ours(x := x.real.astype(mx.complex64))
-        expected = stock(x.astype(mx.result_type(x, mx.float32)))
-        # Gradients in float16 can be so small that they have few digits, or none.
-        unit = 2.0**-24 if y.dtype == mx.float16 else 0
-        gaps = mx.maximum(mx.abs(y - expected) - unit, 0)
-        gap, size = (mk.sum(mx.abs(a).astype(mx.float32) ** 2) for a in (gaps, expected))
-        return max(math.sqrt(float(gap) / (float(size) or 1)) - 2e-3, 0)
+        return gap_to_stock(y, stock(x.astype(mx.result_type(x, mx.float32))))
 
     traffic = math.prod(shape) * call.dtype.size * call.traffic * (2 if interface == "grad" else 1)
     sizes = " x ".join(map(str, call.shape))
@@ -78,10 +75,15 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m mlx_kernels.bench.sweep", description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--count", type=int, default=100, help="calls to draw (default 100)")
+    parser.add_argument("--interface", choices=sorted(set(INTERFACES)), help="draw only this one")
     options = command.parse(parser)
     if options.seed < 0 or options.count < 1:
         parser.error("--seed must be at least 0, and --count at least 1")
-    jobs = [draw(np.random.default_rng([options.seed, number])) for number in range(options.count)]
+    interfaces = [options.interface] if options.interface else INTERFACES
+    jobs = [
+        draw(np.random.default_rng([options.seed, number]), interfaces)
+        for number in range(options.count)
+    ]
     results = suite.run(jobs, rounds=3)
     results.sort(key=lambda result: (result.correct, result.speedup(STOCK)))
     return command.finish(results, options, plots.speedups)

@@ -1,9 +1,9 @@
 """Moves a built model's linear layers onto our products."""
 
 import collections
-import sys
 import textwrap
 import warnings
+from collections.abc import Callable
 from typing import TypeVar
 
 import mlx.core as mx
@@ -12,11 +12,13 @@ from mlx.nn.layers.embedding import Embedding
 from mlx.nn.layers.linear import Linear
 
 from mlx_kernels import _ext, reduce
-from mlx_kernels._arguments import on_gpu, wrong_kind
+from mlx_kernels._arguments import wrong_kind
+from mlx_kernels._routing import routed
 from mlx_kernels.nn._layer import Layer, StandIn, share
-from mlx_kernels.products import masked_gemv, matmul
+from mlx_kernels.products import masked_gemv
 
 Model = TypeVar("Model", bound=Module)
+_matmul: Callable[[mx.array, mx.array], mx.array] = routed("matmul")
 
 
 class AcceleratedLinear(Linear, metaclass=StandIn):
@@ -32,7 +34,7 @@ class AcceleratedLinear(Linear, metaclass=StandIn):
         y = (
             masked_gemv(weight, x, threshold=_threshold(x, dropped))
             if one_token
-            else _product(x, weight)
+            else _matmul(x, weight.T)
         )
         return y + self["bias"] if "bias" in self else y
 
@@ -41,7 +43,7 @@ class AcceleratedEmbedding(Embedding, metaclass=StandIn):
     stands_for = Embedding
 
     def as_linear(self, x: mx.array) -> mx.array:
-        return _product(x, self["weight"])
+        return _matmul(x, self["weight"].T)
 
 
 def accelerate(model: Model, *, activation_sparsity: float = 0.0) -> Model:
@@ -49,8 +51,8 @@ def accelerate(model: Model, *, activation_sparsity: float = 0.0) -> Model:
 
     It changes the `nn.Linear` layers, and an `nn.Embedding` that is used as the output layer.
     Parameter names and saved weights stay as they were, and no weight is held twice. A warning
-    counts the layers that it leaves alone: quantized layers, expert layers and subclasses. On a
-    GPU and on a Mac's CPU, dense products stay with `mx.matmul`, which uses their matrix units.
+    counts the layers that it leaves alone: quantized layers, expert layers and subclasses. A
+    dense product stays with `mx.matmul` unless ours is known to be faster, as `mk.route` tells.
 
     Call it again to change `activation_sparsity`, or after you load other weights.
 
@@ -113,8 +115,3 @@ def _threshold(x: mx.array, dropped: int) -> mx.array | float:
         return mx.inf
     sizes = mx.partition(mx.abs(mx.stop_gradient(x)), dropped, axis=-1)
     return reduce.max(sizes, -1, True, where=sizes < sizes[..., dropped : dropped + 1])
-
-
-def _product(x: mx.array, weight: mx.array) -> mx.array:
-    # With nothing to skip, MLX's own product is faster on a GPU, and has a Mac's matrix units.
-    return x @ weight.T if on_gpu() or sys.platform == "darwin" else matmul(x, weight.T)

@@ -7,6 +7,8 @@ from mlx.nn.layers.linear import Linear
 
 from mlx_kernels import reduce
 from mlx_kernels._arguments import wrong_kind
+from mlx_kernels._routing import STOCK, remembering, route
+from mlx_kernels._routing.entry import Function
 from mlx_kernels.nn._layer import Layer, StandIn, share, size
 from mlx_kernels.products import MM_BLOCKS, block_masked_mm, checked_block, masked_gemv
 
@@ -119,16 +121,25 @@ class BlockSparseLinear(Layer, Linear, metaclass=StandIn):
     def __call__(self, x: mx.array) -> mx.array:
         weight = self["weight"]
         self.check_input(x, weight.shape[1])
-        if x.size == x.shape[-1]:
-            # The same kernel, without two transposes in the graph, which one token would feel.
-            y = masked_gemv(weight, x, self.block_size, None, self["mask"])
-        else:
-            y = block_masked_mm(x, weight.T, self.block_size, None, None, self["mask"].T)
+        y: mx.array = _product(x, weight, self.block_size, self["mask"])
         return y + self["bias"] if "bias" in self else y
 
     def _extra_repr(self) -> str:
         outputs, inputs = self["weight"].shape
         return f"{inputs}, {outputs}, bias={'bias' in self}, block_size={self.block_size}"
+
+
+def _choose_product(x: mx.array, weight: mx.array, block_size: int, mask: mx.array) -> Function:
+    op = STOCK["block_masked_mm"]
+    if route(op, x, weight.T, block_size, None, None, mask.T).side == "ours":
+        if x.size == x.shape[-1]:
+            # The same kernel, without two transposes in the graph, which one token would feel.
+            return lambda x, weight, block, mask: masked_gemv(weight, x, block, None, mask)
+        op = block_masked_mm
+    return lambda x, weight, block, mask: op(x, weight.T, block, None, None, mask.T)
+
+
+_product = remembering(_choose_product, like=block_masked_mm)
 
 
 def _largest(scores: mx.array, density: float) -> mx.array:

@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import io
 import itertools
 
 import mlx.core as mx
@@ -10,10 +9,11 @@ import numpy as np
 import pytest
 
 import mlx_kernels as mk
-from mlx_kernels._patch import routes
 from mlx_kernels.reference import to_numpy
+from tests.harness import routing
 from tests.harness.arrays import INEXACT, INTEGERS, normal
 from tests.harness.call import assert_close
+from tests.harness.routing import is_ours
 
 REDUCTIONS = [
     "sum",
@@ -35,21 +35,13 @@ TRANSFORMS = [
 
 
 @pytest.fixture(autouse=True)
-def on_the_cpu(monkeypatch):
-    monkeypatch.setattr(routes, "_HAS_GPU", False)
-    monkeypatch.setattr(routes, "SMALL_FFT_ON_THE_CPU", 0)
-    with mx.stream(mx.cpu):
+def on_our_cpu_kernels():
+    with mx.stream(mx.cpu), routing.every_class_goes_to("ours"):
         yield
 
 
 def snapshot():
     return [dict(vars(owner)) for owner in (mx, mx.fft, mx.array)]
-
-
-def is_ours(result):
-    graph = io.StringIO()
-    mx.export_to_dot(graph, result)
-    return "Mk" in graph.getvalue()
 
 
 def outcome(call):
@@ -83,6 +75,7 @@ def test_every_namesake_runs_on_ours():
         results += [getattr(x, name)(1) for name in REDUCTIONS]
         results += [getattr(mx.fft, name)(x) for name in (*TRANSFORMS, "istft")]
         results += [mx.fft.stft(x, 16), mx.block_masked_mm(x, x.T, 32)]
+        results += [mx.matmul(x, x.T), x @ x.T]
     assert [i for i, result in enumerate(results) if not is_ours(result)] == []
     assert not is_ours(x.sum())
 
@@ -152,6 +145,17 @@ X = normal(20, 30)
         lambda: mx.hadamard_transform(X),
         lambda: mx.hadamard_transform(X[:, :16], scale=2),
         lambda: mx.block_masked_mm(X, X, 32),
+        lambda: X @ X,
+        lambda: X @ X[0].astype(mx.float16),
+        lambda: X[0] @ X[0],
+        lambda: X @ np.ones((30, 2), np.float32),
+        lambda: X @ "text",
+        lambda: (X * 1j) @ X.T,
+        lambda: X[:, :0] @ X[:0],
+        lambda: X.astype(mx.int32) @ X.T.astype(mx.int32),
+        lambda: mx.sum(X, [[0]]),
+        lambda: mx.sum(X, 1 << 70),
+        lambda: mx.sum(X, stream="cpu"),
         lambda: mx.block_masked_mm(X, X.T, 32, mx.array([[False]])),
     ],
 )
@@ -219,18 +223,10 @@ def test_sizes_on_which_stock_mlx_crashes_are_refused():
         mx.hadamard_transform(mx.zeros(20 * 1031))
 
 
-def test_on_a_gpu_stock_mlx_keeps_plain_calls_that_it_is_fast_and_right_at(monkeypatch):
-    monkeypatch.setattr(routes, "_HAS_GPU", True)
-    monkeypatch.setattr(routes, "on_gpu", lambda stream: True)
-    rows, short_rows = mx.zeros((4096, 1024)), mx.zeros((1 << 20, 7))
+def test_help_names_all_that_is_replaced():
+    before = snapshot()
     with mk.patch():
-        kept = [rows[0].max(), rows.max(1), mx.hadamard_transform(rows[0]), mx.fft.fft(rows[0])]
-        taken = [
-            short_rows.max(1),
-            rows[0].var(),
-            rows[0].prod(),
-            rows[0].astype(mx.bfloat16).sum(),
-            mx.fft.irfft(rows[0]),
-            mx.vmap(mx.max)(rows[:2]),
-        ]
-    assert not any(map(is_ours, kept)) and all(map(is_ours, taken))
+        pairs = zip(before[:2], snapshot()[:2], strict=True)
+        names = {name for old, new in pairs for name in old if old[name] is not new[name]}
+    missing = {name for name in names if f"`{name}`" not in mk.patch.__doc__}
+    assert len(names) > 30 and missing == {"export_function", "exporter"}

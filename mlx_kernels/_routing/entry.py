@@ -1,0 +1,75 @@
+"""What routing knows about an op. An op joins the patch and `tune` with one `Entry`."""
+
+import enum
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import mlx.core as mx
+
+from mlx_kernels._arguments import Stream, on_gpu
+
+Function: TypeAlias = Callable[..., Any]
+BackEnd: TypeAlias = Literal["cuda", "metal", "cpu"]
+Arguments: TypeAlias = tuple[Any, ...]
+
+HALVES = (mx.bfloat16, mx.float16)
+FLOATS = (mx.float32, *HALVES)
+INEXACT = (*FLOATS, mx.float64, mx.complex64)
+
+
+class Stock(enum.Enum):
+    """How stock MLX does at a call, on any machine."""
+
+    NEEDED = "our result would have another dtype than stock MLX's"
+    RIGHT = "nothing is measured for this call, and stock MLX is right"
+    WASTEFUL = "nothing is measured for this call, and stock MLX does more work"
+    WRONG = "stock MLX can be wrong at this call"
+    CRASHES = "stock MLX crashes at this call"
+
+
+class Facts(NamedTuple):
+    stock: Stock
+    dtype: mx.Dtype
+    # Calls of one kind are alike in which side is faster, once they have the same size.
+    kind: str
+    size: int
+
+    @property
+    def is_contested(self) -> bool:
+        """Whether speed decides."""
+        return self.stock in (Stock.RIGHT, Stock.WASTEFUL)
+
+    @property
+    def row(self) -> str:
+        """The call's row in a table."""
+        dtype = str(self.dtype).removeprefix("mlx.core.")
+        group = "half" if self.dtype in HALVES else dtype if self.dtype in INEXACT else "integer"
+        return f"{group}, {self.kind if self.is_contested else 'stock is wrong'}"
+
+
+@dataclass(frozen=True)
+class Entry:
+    # Our functions, by their namesakes' paths in `mx`. `tune` times the first for all of them.
+    ops: dict[str, Function]
+    # Takes the back end, and then the op's own arguments.
+    facts: Callable[..., Facts]
+    # Positional arguments for a call of each kind and dtype, of about a given size.
+    samples: Callable[[int], Iterator[Arguments]]
+    # Most of stock's ops have a fault under grad, jvp, vmap or shapeless compile.
+    stock_is_right_when_traced: bool = False
+
+    @property
+    def name(self) -> str:
+        return next(iter(self.ops))
+
+
+def back_end(stream: Stream = None) -> BackEnd:
+    return "cpu" if not on_gpu(stream) else "metal" if mx.metal.is_available() else "cuda"
+
+
+def normal(shape: tuple[int, ...], dtype: mx.Dtype) -> mx.array:
+    """Values for a sample."""
+    if dtype == mx.complex64:
+        return mx.random.normal((*shape[:-1], 2 * shape[-1])).view(dtype)
+    return (mx.random.normal(shape) * (1 if dtype in INEXACT else 100)).astype(dtype)
