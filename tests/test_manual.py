@@ -29,7 +29,7 @@ def test_docstring_names_each_argument_and_its_example_runs(name):
     text = inspect.getdoc(function)
     arguments = text.partition("Args:")[2].partition("Returns:")[0]
     parameters = [name for name in inspect.signature(function).parameters if name != "self"]
-    assert re.findall(r"^    (\w+): ", arguments, re.MULTILINE) == parameters
+    assert re.findall(r"^    \**(\w+): ", arguments, re.MULTILINE) == parameters
     assert "\nReturns:\n" in text
     example = doctest.DocTestParser().get_doctest(
         text, {"mx": mx, "nn": nn, "mk": mk}, name, None, 0
