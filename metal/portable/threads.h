@@ -65,6 +65,10 @@ MK_INLINE uint popcount(uint bits) {
   return __popc(bits);
 }
 
+MK_INLINE uint clz(uint bits) {
+  return __clz(bits);
+}
+
 MK_INLINE uint ctz(uint bits) {
   return __clz(__brev(bits));
 }

@@ -21,6 +21,7 @@ MK_INLINE uint64_t describe_tile(const T* tile, uint line, uint k) {
 #define MK_SUMS_32(i) MK_SUMS_16(i), MK_SUMS_16(i + 2)
 #define MK_SUMS_64(i) MK_SUMS_32(i), MK_SUMS_32(i + 4)
 #define MK_SUMS_128(i) MK_SUMS_64(i), MK_SUMS_64(i + 8)
+#define MK_SUMS_256(i) MK_SUMS_128(i), MK_SUMS_128(i + 16)
 // clang-format off
 #define MK_REGISTERS_16 "%0, %1, %2, %3, %4, %5, %6, %7"
 #define MK_REGISTERS_32 MK_REGISTERS_16 ", %8, %9, %10, %11, %12, %13, %14, %15"
@@ -29,6 +30,13 @@ MK_INLINE uint64_t describe_tile(const T* tile, uint line, uint k) {
 #define MK_REGISTERS_128 MK_REGISTERS_64 \
   ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47" \
   ", %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+#define MK_REGISTERS_256 MK_REGISTERS_128 \
+  ", %64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79" \
+  ", %80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95" \
+  ", %96, %97, %98, %99, %100, %101, %102, %103" \
+  ", %104, %105, %106, %107, %108, %109, %110, %111" \
+  ", %112, %113, %114, %115, %116, %117, %118, %119" \
+  ", %120, %121, %122, %123, %124, %125, %126, %127"
 // clang-format on
 
 #define MK_WARPGROUP_PRODUCT(Type, ptx, N, operands)                                        \
@@ -39,11 +47,12 @@ MK_INLINE uint64_t describe_tile(const T* tile, uint line, uint k) {
                  : MK_SUMS_##N(0)                                                           \
                  : "l"(a), "l"(b), "n"(TransposeA), "n"(TransposeB));                       \
   }
-#define MK_WARPGROUP_PRODUCTS(Type, ptx)                             \
-  MK_WARPGROUP_PRODUCT(Type, ptx, 16, "%8, %9, 1, 1, 1, %10, %11")   \
-  MK_WARPGROUP_PRODUCT(Type, ptx, 32, "%16, %17, 1, 1, 1, %18, %19") \
-  MK_WARPGROUP_PRODUCT(Type, ptx, 64, "%32, %33, 1, 1, 1, %34, %35") \
-  MK_WARPGROUP_PRODUCT(Type, ptx, 128, "%64, %65, 1, 1, 1, %66, %67")
+#define MK_WARPGROUP_PRODUCTS(Type, ptx)                              \
+  MK_WARPGROUP_PRODUCT(Type, ptx, 16, "%8, %9, 1, 1, 1, %10, %11")    \
+  MK_WARPGROUP_PRODUCT(Type, ptx, 32, "%16, %17, 1, 1, 1, %18, %19")  \
+  MK_WARPGROUP_PRODUCT(Type, ptx, 64, "%32, %33, 1, 1, 1, %34, %35")  \
+  MK_WARPGROUP_PRODUCT(Type, ptx, 128, "%64, %65, 1, 1, 1, %66, %67") \
+  MK_WARPGROUP_PRODUCT(Type, ptx, 256, "%128, %129, 1, 1, 1, %130, %131")
 MK_WARPGROUP_PRODUCTS(bfloat, "bf16")
 MK_WARPGROUP_PRODUCTS(half, "f16")
 

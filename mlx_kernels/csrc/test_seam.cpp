@@ -54,12 +54,13 @@ class PythonLauncher : public Launcher {
 
 void bind_test_seam(nb::module_ module) {
   nb::class_<GpuLimits>(module, "GpuLimits")
-      .def(nb::init<int, int, int, int64_t, bool, int, bool>(),
+      .def(nb::init<int, int, int, int64_t, bool, int, bool, bool>(),
            nb::arg("max_threads") = apple_limits.max_threads,
            nb::arg("threadgroup_bytes") = apple_limits.threadgroup_bytes,
            nb::arg("cores") = apple_limits.cores,
            nb::arg("max_launch_work") = apple_limits.max_launch_work, nb::arg("has_wgmma") = false,
-           nb::arg("registers") = apple_limits.registers, nb::arg("is_tuned") = false);
+           nb::arg("registers") = apple_limits.registers, nb::arg("is_tuned") = false,
+           nb::arg("has_pair_units") = false);
   nb::enum_<Access>(module, "Access")
       .value("read", Access::read)
       .value("create", Access::create)

@@ -57,8 +57,14 @@ class Encoder {
 class CudaLauncher : public Launcher {
  public:
   GpuLimits limits(mx::Stream stream) override {
-    return {1024,      attribute(shared_memory, stream), attribute(multiprocessors, stream),
-            INT64_MAX, capability_of(stream) == 90,      attribute(registers, stream)};
+    return {1024,
+            attribute(shared_memory, stream),
+            attribute(multiprocessors, stream),
+            INT64_MAX,
+            capability_of(stream) == 90,
+            attribute(registers, stream),
+            true,
+            true};
   }
 
   Pipeline compile(const Launch& launch, mx::Stream stream) override {

@@ -18,6 +18,8 @@ struct GpuLimits {
   // Whether the planners' tables were timed on this maker's GPUs. If not, plans are cautious: they
   // leave registers to spare, need few variants of a kernel, and give every core work.
   bool is_tuned = true;
+  // Whether matrix units and arithmetic take pairs of half-precision values, as NVIDIA's do.
+  bool has_pair_units = false;
   bool tf32 = false;  // float32 products may round their operands, as in mx.matmul
 };
 

@@ -74,6 +74,8 @@ struct Launch {
   std::vector<int> arguments;  // which of the buffers the function gets, in its order
   std::string params_type;
   std::vector<uint32_t> params;
+  // Words of the parameters that are 0 for every problem with this configuration. May be shorter.
+  std::vector<bool> always_zero;
 
   // Metal's buffers may not alias, so one that the function takes twice gets one slot. Two inputs
   // that share memory still take two, but are only read.

@@ -59,6 +59,7 @@ std::string call(const Launch& launch) {
 }  // namespace
 
 bool cuda_passes(const Launch& launch, size_t word) {
+  if (word < launch.always_zero.size() && launch.always_zero[word]) return false;
   return word % 2 == 0 || launch.params[word] != 0;
 }
 

@@ -1,0 +1,120 @@
+// A run of quantized values in a thread's registers, and its decoding. Every kernel that reads
+// packed weights does so through this.
+#pragma once
+
+#include "metal/portable/math.h"
+#include "metal/portable/pairs.h"
+#include "metal/quantized/format.h"
+
+namespace mk {
+namespace quantized {
+
+// Where a run lies.
+template <typename F>
+struct Source {
+  const device uint* words;
+  int64_t word_stride;
+  const device typename F::Scale* scale;
+  const device typename F::Bias* bias;  // or nvfp4's scale for the whole matrix
+};
+
+// F has a format's coding, bits and group, the types Scale and Bias, has_bias, words_per_load, and
+// in_pairs, which says that the GPU has arithmetic on pairs.
+template <typename F>
+struct Run {
+  MK_CONST int length = run_length(F::bits, F::group);
+  MK_CONST int word_count = length * F::bits / 32;
+  MK_CONST uint code_mask = (1u << F::bits) - 1;
+
+  // Nothing is converted before it is used, so that loads do not wait.
+  Pack<uint, F::words_per_load> packs[word_count / F::words_per_load];
+  typename F::Scale stored_scale;
+  typename F::Bias stored_bias;
+
+  // A run that is not present is not read, and decodes to zeros.
+  MK_INLINE void load(bool present, Source<F> from) thread {
+    constexpr int width = F::words_per_load;
+    MK_UNROLL
+    for (int i = 0; i < word_count / width; i++) {
+      packs[i] =
+          load_pack_if<width>(present, from.words + (width > 1 ? i * width : i * from.word_stride));
+    }
+    stored_scale = load_pack_if<1>(present, from.scale).values[0];
+    stored_bias = load_pack_if<1>(present && F::has_bias, from.bias).values[0];
+  }
+
+  MK_INLINE float value(int i) const thread {
+    int bit = i * F::bits;
+    if constexpr (F::coding != affine) {
+      return small_float<F::bits, float, ScalarMath>(word(bit / 32) >> bit % 32) * scale();
+    } else if (bit % 32 + F::bits > 32) {
+      return fma(float(bits_from(bit / 32, bit % 32) & code_mask), scale(), float(stored_bias));
+    } else {
+      // Most shifts are left to the scale, of which few multiples are needed.
+      uint code = word(bit / 32) >> (bit & 16) & code_mask << bit % 16;
+      return fma(float(code), scale() * (1.0f / float(1 << bit % 16)), float(stored_bias));
+    }
+  }
+
+  // Values 2 i and 2 i + 1, in half precision. A code is put into the fraction of a float, which
+  // takes no conversion, as in Kim and others, "Who says elephants can't run" (2022).
+  template <typename T>
+  MK_INLINE uint pair(int i) const thread {
+    constexpr int fraction = FractionBits<T>::count, both = 0x10001;
+    constexpr uint one = (0x3fffu >> fraction) << fraction, minus_zero = 0x8000u * both;
+    if constexpr (!F::in_pairs || F::bits > (F::coding == affine ? fraction : 4)) {
+      return pack_pair<T>(value(2 * i), value(2 * i + 1));
+    } else {
+      int bit = 2 * i * F::bits, shift = bit % 8;
+      uint codes = pair_of_bytes(bits_from(bit / 32, shift), bits_from(bit / 32, shift + F::bits),
+                                 bit % 32 / 8);
+      if constexpr (F::coding == affine) {
+        constexpr uint offset = (one + (fraction << fraction)) * both;  // 2^fraction
+        uint whole = multiply_add_pairs(T(), mask_and_set(codes, code_mask * both, offset),
+                                        one * both, offset | minus_zero);
+        return multiply_add_pairs(T(), whole, uint(as_type<ushort>(stored_scale)) * both,
+                                  uint(as_type<ushort>(stored_bias)) * both);
+      } else {
+        // The sign goes to the top, and the rest to where the exponent ends.
+        uint tiny = mask_and_set(codes << 12, minus_zero, (codes & 7 * both) << (fraction - 1));
+        uint exact = multiply_add_pairs(T(), tiny, (2 * one - (1 << fraction)) * both, minus_zero);
+        return multiply_add_pairs(T(), exact, pack_pair<T>(scale(), scale()), minus_zero);
+      }
+    }
+  }
+
+  // The values from `first` on that fill 16 bytes.
+  template <typename T>
+  MK_INLINE void write_chunk(int first, threadgroup T* to) const thread {
+    Pack<uint, 4> chunk;
+    MK_UNROLL
+    for (int i = 0; i < 4; i++) {
+      if constexpr (sizeof(T) == 2) {
+        chunk.values[i] = pair<T>(first / 2 + i);
+      } else {
+        chunk.values[i] = as_type<uint>(value(first + i));
+      }
+    }
+    write_pack(chunk, reinterpret_cast<threadgroup uint*>(to));
+  }
+
+  MK_INLINE float scale() const thread {
+    if constexpr (F::coding == affine) {
+      return float(stored_scale);
+    } else {
+      float of_group = byte_scale<F::coding, float, ScalarMath>(uint(stored_scale));
+      return F::has_bias ? of_group * (float(stored_bias) * (1.0f / nv_float_range)) : of_group;
+    }
+  }
+
+  MK_INLINE uint word(int i) const thread {
+    return i < word_count ? packs[i / F::words_per_load].values[i % F::words_per_load] : 0;
+  }
+
+  MK_INLINE uint bits_from(int first_word, int shift) const thread {
+    return funnel_shift(word(first_word), 32 % F::bits == 0 ? 0 : word(first_word + 1), shift);
+  }
+};
+
+}  // namespace quantized
+}  // namespace mk

@@ -1,0 +1,114 @@
+// Decodes quantized rows in their own order, for the kernels that pack or reuse the values.
+#include "csrc/quantized/bytes.h"
+#include "csrc/quantized/lines.h"
+#include "csrc/runtime/simd/math.h"
+#include "csrc/runtime/simd/runs.h"
+
+namespace mk::MK_ISA {
+
+using namespace quantized;
+
+namespace {
+
+void read_floats(const QuantizedRows::Part& part, int64_t row, int64_t first, int64_t count,
+                 float* to) {
+  with_float_type<float>(part.element, [&]<typename Stored>(Stored*) {
+    read_run(reinterpret_cast<const Stored*>(part.row(row)) + first * part.stride, part.stride,
+             count, to);
+  });
+}
+
+template <int Kind>
+void read_byte_scales(const QuantizedRows& rows, int64_t row, int64_t first, int64_t count,
+                      float* scales) {
+  constexpr int width = lanes<float>;
+  float whole = 1;
+  if (rows.biases.start) read_floats(rows.biases, row, 0, 1, &whole), whole /= nv_float_range;
+  int64_t stride = rows.scales.stride;
+  auto* bytes = reinterpret_cast<const uint8_t*>(rows.scales.row(row)) + first * stride;
+  for (int64_t i = 0; i < count; i += width) {
+    typename VectorType<uint8_t, width>::type some = {};
+    if (stride == 1 && i + width <= count) {
+      memcpy(&some, bytes + i, width);
+    } else {
+      for (int j = 0; j < least<int64_t>(width, count - i); j++) some[j] = bytes[(i + j) * stride];
+    }
+    Vec<uint32_t> codes = __builtin_convertvector(some, Vec<uint32_t>);
+    store(scales + i, byte_scale<Kind, Vec<float>, VectorMath>(codes) * whole);
+  }
+}
+
+// Sixteen codes at a time, which take whole bytes, and no more than 16. Each lane looks up the two
+// bytes that its code lies in. FloatBits is 0 for affine codes.
+template <int FloatBits, typename Out>
+void decode_as(const QuantizedRows& rows, int64_t first_row, int row_count, int64_t first,
+               int count, Out* to, int64_t pitch) {
+  constexpr int width = lanes<float>, parts = 16 / width;
+  const uint32_t bits = rows.format.bits;
+  const int group_shift = __builtin_ctz(rows.format.group);
+  Vec<uint32_t> places[parts], shifts[parts];
+  for (int i = 0; i < parts; i++) {
+    Vec<uint32_t> bit = (lane_numbers<Vec<uint32_t>>() + i * width) * bits;
+    places[i] = ((bit >> 3) * 0x101 + 0x100) & 0x0f0f;
+    shifts[i] = bit & 7;
+  }
+  int64_t first_group = first >> group_shift, row_bytes = rows.length * bits / 8;
+  int groups = ((first + count - 1) >> group_shift) - first_group + 1;
+  float scales[most_decoded / 16 + width], biases[most_decoded / 16 + width];
+  uint32_t copy[most_decoded / 4 + 6];
+  for (int64_t row = first_row; row < first_row + row_count; row++, to += pitch) {
+    read_scales(rows, row, first_group, groups, scales, biases);
+    int64_t start = first * bits / 8, end = start + count * bits / 8;
+    const char* from = rows.words.row(row) + start;
+    // Rows lie too far apart for the processor to foresee them.
+    __builtin_prefetch(from + 16 * rows.words.row_bytes);
+    if (rows.words.stride != 1 || end - 2 * bits + 16 > uint64_t(row_bytes)) {
+      for (int64_t word = start / 4; 4 * word < end; word++)
+        copy[word - start / 4] = rows.words_of(row)[word * rows.words.stride];
+      from = reinterpret_cast<const char*>(copy) + start % 4;
+    }
+    for (int at = 0; at < count; at += 16, from += 2 * bits) {
+      int group = ((first + at) >> group_shift) - first_group;
+      MK_UNROLL
+      for (int i = 0; i < parts; i++) {
+        Vec<uint32_t> codes = look_up(load_as<Bytes16>(from), places[i]) >> shifts[i];
+        if constexpr (FloatBits > 0) {
+          store(to + at + i * width,
+                small_float<FloatBits, Vec<float>, VectorMath>(codes) * scales[group]);
+        } else {
+          Vec<float> whole = VectorMath::signed_value(codes & ((1 << bits) - 1));
+          store(to + at + i * width,
+                multiply_add(whole, splat(scales[group]), splat(biases[group])));
+        }
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void read_scales(const QuantizedRows& rows, int64_t row, int64_t first_group, int64_t count,
+                 float* scales, float* biases) {
+  if (rows.format.coding == mx_float)
+    return read_byte_scales<mx_float>(rows, row, first_group, count, scales);
+  if (rows.format.coding == nv_float)
+    return read_byte_scales<nv_float>(rows, row, first_group, count, scales);
+  read_floats(rows.scales, row, first_group, count, scales);
+  read_floats(rows.biases, row, first_group, count, biases);
+}
+
+template <typename Out>
+void decode_rows(const QuantizedRows& rows, int64_t first_row, int row_count, int64_t first,
+                 int count, Out* to, int64_t pitch) {
+  auto* decode = rows.format.coding == affine ? decode_as<0, Out>
+                 : rows.format.bits == 4      ? decode_as<4, Out>
+                                              : decode_as<8, Out>;
+  decode(rows, first_row, row_count, first, count, to, pitch);
+}
+
+template void decode_rows(const QuantizedRows&, int64_t, int, int64_t, int, float*, int64_t);
+#if defined(__AVX512BF16__)
+template void decode_rows(const QuantizedRows&, int64_t, int, int64_t, int, Bfloat*, int64_t);
+#endif
+
+}  // namespace mk::MK_ISA
