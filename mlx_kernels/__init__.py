@@ -9,7 +9,8 @@ from mlx_kernels._patch import patch
 from mlx_kernels._routing import route
 from mlx_kernels.cpu import set_simd, set_thread_count, simd, simd_variants, thread_count
 from mlx_kernels.hadamard import hadamard_matrix, hadamard_transform
-from mlx_kernels.products import block_masked_mm, masked_gemv, matmul
+from mlx_kernels.products import block_masked_mm, gather_mm, masked_gemv, matmul
+from mlx_kernels.quantized import gather_qmm, quantized_matmul
 from mlx_kernels.reduce import (
     absmax,
     all,
@@ -37,6 +38,8 @@ __all__ = [
     "argmin",
     "block_masked_mm",
     "fft",
+    "gather_mm",
+    "gather_qmm",
     "hadamard_matrix",
     "hadamard_transform",
     "log_softmax",
@@ -49,6 +52,7 @@ __all__ = [
     "nn",
     "patch",
     "prod",
+    "quantized_matmul",
     "route",
     "set_simd",
     "set_thread_count",

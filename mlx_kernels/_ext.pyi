@@ -53,6 +53,50 @@ def block_masked_mm(
     stream: object,
     /,
 ) -> mx.array: ...
+def gather_mm(
+    a: mx.array,
+    b: mx.array,
+    lhs_indices: mx.array | None,
+    rhs_indices: mx.array | None,
+    sorted_indices: bool,
+    stream: object,
+    /,
+) -> mx.array: ...
+
+class Coding(enum.Enum):
+    affine = 1
+    mx_float = 2
+    nv_float = 3
+
+class Format:
+    def __init__(self, coding: Coding, bits: int, group_size: int, /) -> None: ...
+
+def quantized_matmul(
+    x: mx.array,
+    w: mx.array,
+    scales: mx.array,
+    biases: mx.array | None,
+    format: Format,
+    transpose: bool,
+    block: int,
+    mask_w: mx.array | None,
+    stream: object,
+    /,
+) -> mx.array: ...
+def gather_qmm(
+    x: mx.array,
+    w: mx.array,
+    scales: mx.array,
+    biases: mx.array | None,
+    global_scale: mx.array | None,
+    format: Format,
+    transpose: bool,
+    lhs_indices: mx.array | None,
+    rhs_indices: mx.array | None,
+    sorted_indices: bool,
+    stream: object,
+    /,
+) -> mx.array: ...
 def guard_token_count(x: mx.array, one_token: bool, /) -> mx.array: ...
 def masked_gemv(
     mat: mx.array,

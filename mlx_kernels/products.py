@@ -1,4 +1,4 @@
-"""Masked matrix products, whose time falls with what the masks keep."""
+"""Products of unquantized matrices: dense, gathered, or with masks that save time."""
 
 import functools
 
@@ -11,6 +11,7 @@ from mlx_kernels._arguments import (
     Stream,
     check_array,
     check_not_narrowed,
+    flag,
     integer,
     real,
     wrong_kind,
@@ -46,6 +47,47 @@ def matmul(a: mx.array, b: mx.array, /, *, stream: Stream = None) -> mx.array:
     """
     a, b = _operands("matmul", ("a", "b"), a, b, stream)
     return _ext.matmul(a, b, stream)
+
+
+def gather_mm(
+    a: mx.array,
+    b: mx.array,
+    /,
+    lhs_indices: mx.array | None = None,
+    rhs_indices: mx.array | None = None,
+    *,
+    sorted_indices: bool = False,
+    stream: Stream = None,
+) -> mx.array:
+    """Multiply matrices that indices choose, as the experts of a model do.
+
+    The result is `a[lhs_indices] @ b[rhs_indices]`, but nothing is copied. An index counts over all
+    of its operand's batch axes. One that is out of range, such as -1, gives a product of zeros. An
+    operand without indices keeps its own batch axes. The operands are promoted to one dtype, which
+    must be float32, float16, bfloat16 or float64.
+
+    Args:
+        a: An array of shape `(..., M, K)`, or a vector of shape `(K,)`.
+        b: An array of shape `(..., K, N)`, or a vector of shape `(K,)`.
+        lhs_indices: Integers that choose matrices of `a`.
+        rhs_indices: Integers that choose matrices of `b`.
+        sorted_indices: Whether `rhs_indices` is sorted. If M is 1, the rows that share a matrix of
+            `b` are then multiplied together, which is much faster. The result is right either way.
+        stream: The stream or device to run on. By default it is the default device's default
+            stream.
+
+    Returns:
+        The products, of shape `(..., M, N)`, in the operands' dtype. The leading axes are those of
+        the two index arrays, which broadcast.
+
+    Example:
+        >>> experts = mx.stack([mx.eye(2), 10 * mx.eye(2)])
+        >>> mk.gather_mm(mx.array([1.0, 2.0]), experts, rhs_indices=mx.array([1, 0, -1])).tolist()
+        [[10.0, 20.0], [1.0, 2.0], [0.0, 0.0]]
+    """
+    a, b = _operands("gather_mm", ("a", "b"), a, b, stream)
+    check_indices("gather_mm", lhs_indices, rhs_indices, sorted_indices)
+    return _ext.gather_mm(a, b, lhs_indices, rhs_indices, sorted_indices, stream)
 
 
 def block_masked_mm(
@@ -196,6 +238,15 @@ def _operands(
             "float32, float16, bfloat16 or float64."
         )
     return a.astype(dtype, stream=stream), b.astype(dtype, stream=stream)
+
+
+def check_indices(op: str, lhs: mx.array | None, rhs: mx.array | None, is_sorted: bool) -> None:
+    flag(op, "sorted_indices", is_sorted)
+    for name, indices in (("lhs_indices", lhs), ("rhs_indices", rhs)):
+        if indices is not None:
+            check_array(op, name, indices)
+            if not mx.issubdtype(indices.dtype, mx.integer):
+                raise ValueError(f"[{op}] {name} must have an integer dtype, got {indices.dtype}.")
 
 
 def checked_block(op: str, size: object, allowed: tuple[int, ...]) -> int:

@@ -1,11 +1,13 @@
 """What each op must compute, in NumPy and float64. The self-check and the tests compare to it."""
 
+import math
 from typing import Any
 
 import mlx.core as mx
 import numpy as np
 from numpy.typing import NDArray
 
+from mlx_kernels._formats import settled
 from mlx_kernels._hadamard_orders import matrix_of_order, order_for
 
 Array = NDArray[Any]
@@ -105,6 +107,96 @@ def masked_gemv(
         vec[..., None], mask_vec, columns
     )
     return as_column(product, mask_out, rows).squeeze((-2, -1) if mat.ndim == 1 else -1)
+
+
+def gather_mm(
+    a: Array,
+    b: Array,
+    lhs_indices: Array | None = None,
+    rhs_indices: Array | None = None,
+    *,
+    sorted_indices: bool = False,
+) -> Array:
+    def chosen(x: Array, indices: Array | None) -> Array:
+        if indices is None:
+            return x
+        stack = x.reshape(math.prod(x.shape[:-2]), *x.shape[-2:])
+        padded = np.concatenate([stack, np.zeros((1, *x.shape[-2:]))])
+        return np.asarray(
+            padded[np.where((indices >= 0) & (indices < len(stack)), indices, -1).astype(int)]
+        )
+
+    result = chosen(np.atleast_2d(a), lhs_indices) @ chosen(
+        b[:, None] if b.ndim == 1 else b, rhs_indices
+    )
+    return np.squeeze(result, tuple(axis for axis, x in ((-2, a), (-1, b)) if x.ndim == 1))
+
+
+def dequantize(
+    w: Array,
+    scales: Array,
+    biases: Array | None = None,
+    group_size: int | None = None,
+    bits: int | None = None,
+    mode: str = "affine",
+) -> Array:
+    bits, group_size = settled("dequantize", mode, bits, group_size)
+    stream = np.unpackbits(np.ascontiguousarray(w, "<u4").view(np.uint8), -1, bitorder="little")
+    digits = stream.reshape(*scales.shape, group_size, bits)
+    codes = np.packbits(digits, -1, bitorder="little")[..., 0].astype(int)
+    if biases is not None:
+        values = codes * scales[..., None] + biases[..., None]
+    elif mode == "nvfp4":
+        values = _small_float(codes, 4) * _small_float(scales.astype(int), 8)[..., None]
+    else:
+        values = (
+            _small_float(codes, bits)
+            * np.where(scales == 255, np.nan, 2.0 ** (scales - 127))[..., None]
+        )
+    return np.reshape(values, (*scales.shape[:-1], scales.shape[-1] * group_size))
+
+
+def _small_float(codes: Array, bits: int) -> Array:
+    """E2M1 or E4M3."""
+    steps, bias = (2, 1) if bits == 4 else (8, 7)
+    negative, size = np.divmod(codes, 1 << (bits - 1))
+    exponent, fraction = np.divmod(size, steps)
+    value = ((exponent > 0) + fraction / steps) * 2.0 ** (np.maximum(exponent, 1) - bias)
+    return np.where(size == 127, np.nan, np.where(negative, -value, value))
+
+
+def quantized_matmul(
+    x: Array,
+    w: Array,
+    scales: Array,
+    biases: Array | None = None,
+    transpose: bool = True,
+    *,
+    block_size: int = 64,
+    mask_w: Array | None = None,
+    **format: Any,
+) -> Array:
+    weight = _masked(dequantize(w, scales, biases, **format), mask_w, (block_size, block_size))
+    return block_masked_mm(x, weight.swapaxes(-1, -2) if transpose else weight)
+
+
+def gather_qmm(
+    x: Array,
+    w: Array,
+    scales: Array,
+    biases: Array | None = None,
+    lhs_indices: Array | None = None,
+    rhs_indices: Array | None = None,
+    transpose: bool = True,
+    *,
+    global_scale: Array | None = None,
+    sorted_indices: bool = False,
+    **format: Any,
+) -> Array:
+    weight = dequantize(w, scales, biases, **format)
+    if global_scale is not None:
+        weight = weight * global_scale[..., None, None] / (448 * 6)
+    return gather_mm(x, weight.swapaxes(-1, -2) if transpose else weight, lhs_indices, rhs_indices)
 
 
 def _masked(x: Array, mask: Array | None, blocks: tuple[int, int], fill: float = 0.0) -> Array:

@@ -1,5 +1,6 @@
 import collections
 import os
+import re
 
 import pytest
 
@@ -30,7 +31,7 @@ def pytest_generate_tests(metafunc):
         names = metafunc.config.getoption("backend") or backends.available()
         # Only plans depend on a pipeline's limits, and test_case has one for each regime.
         if metafunc.function.__name__ != "test_case" and not metafunc.config.getoption("backend"):
-            names = [name for name in names if name != "simulator-256"]
+            names = [name for name in names if name not in ("simulator-256", "simulator-pairs")]
         metafunc.parametrize("backend", names, indirect=True)
     if "seeds" in metafunc.fixturenames:
         cases = range(metafunc.config.getoption("cases"))
@@ -44,6 +45,9 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         backend = getattr(item, "callspec", None) and item.callspec.params.get("backend")
         is_simulated = backend and backends.available()[backend].simulated_threads
+        if backend == "simulator-pairs" and not re.search("(quantized|qmm).*float16", item.name):
+            left_out.append(item)
+            continue
         every = SIMULATED_EVERY_OF.get(item.originalname, SIMULATED_EVERY) if is_simulated else 1
         (left_out if seen[item.function, backend] % every else kept).append(item)
         seen[item.function, backend] += 1

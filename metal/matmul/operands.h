@@ -2,17 +2,34 @@
 #pragma once
 
 #include "metal/matmul/params.h"
+#include "metal/portable/threads.h"
+#include "metal/quantized/run.h"
 
 namespace mk {
 namespace matmul {
 
-// The arguments of every masked kernel. Slots of absent masks hold `a`.
-#define MK_MASKED_ARGUMENTS                                                                        \
-  const device typename C::T *a, const device typename C::T *b,                                    \
+// The arguments of every kernel of the products. Slots of absent arrays hold the first input.
+#define MK_PRODUCT_ARGUMENTS                                                                       \
+  const device typename C::A *a, const device typename C::B *b,                                    \
       const device typename C::OutMask *out_mask, const device typename C::LhsMask *lhs_mask,      \
       const device typename C::RhsMask *rhs_mask, const device typename C::Threshold *threshold,   \
+      const device typename C::Format::Scale *scales,                                              \
+      const device typename C::Format::Bias *biases, const device typename C::AIndex *a_index,     \
+      const device typename C::BIndex *b_index, const device typename C::Order *order,             \
       device typename C::Out *out, constant matmul::Params<C::batch_rank + C::summed_rank>&params, \
       threadgroup float *memory, Position position
+
+// Calls multiply_tile<C>(operands, tile, memory, index) for this group's tile. With segments, of
+// which the host does not know the count, a group may have none or several.
+#define MK_FOR_EACH_TILE(multiply_tile)                                                       \
+  for (uint turn = 0; turn == 0 || C::segmented; turn++) {                                    \
+    Operands<C> operands = {a,      b,       out_mask, lhs_mask, rhs_mask, threshold, scales, \
+                            biases, a_index, b_index,  order,    out,      &params};          \
+    int64_t tile = operands.select(position.group, turn);                                     \
+    if (C::segmented && tile < 0) break;                                                      \
+    if (turn > 0) barrier();                                                                  \
+    multiply_tile<C>(operands, tile, memory, position.index);                                 \
+  }
 
 // Quotient and remainder, in 32 bits where that is enough.
 MK_INLINE int64_t quotient_of(int64_t number, int64_t divisor, thread int64_t& rest) {
@@ -24,38 +41,118 @@ MK_INLINE int64_t quotient_of(int64_t number, int64_t divisor, thread int64_t& r
 
 template <typename C>
 struct Operands {
-  const device typename C::T* a;
-  const device typename C::T* b;
+  using Format = typename C::Format;
+
+  const device typename C::A* a;
+  const device typename C::B* b;
   const device typename C::OutMask* out_mask;
   const device typename C::LhsMask* lhs_mask;
   const device typename C::RhsMask* rhs_mask;
   const device typename C::Threshold* threshold;
+  const device typename Format::Scale* scales;
+  const device typename Format::Bias* biases;
+  const device typename C::AIndex* a_index;
+  const device typename C::BIndex* b_index;
+  const device typename C::Order* order;
   device typename C::Out* out;
   constant Params<C::batch_rank + C::summed_rank>* params;
   uint depth;  // of this group's split of k
+  uint segment_size, first_term, term_count;
   float fill;
 
-  // Moves to a group's product, and returns the number of its tile there. If k is split, the
-  // innermost batch dimension counts the splits, and `out` holds their float32 partial results.
-  MK_INLINE int64_t select(uint group) thread {
+  // Moves to a group's product, and returns the number of its tile there, or -1 if it has none. The
+  // innermost batch dimension may be special:
+  // - If k is split, it counts the splits, and `out` holds their float32 partial results.
+  // - With segments, it counts the rows, of which each segment is one product.
+  // - With an output index, it counts the output's matrices.
+  MK_INLINE int64_t select(uint group, uint turn) thread {
     constant Header& header = params->header;
-    int64_t tile, split = 0;
+    int64_t tile, innermost = 0;
     int64_t batch = quotient_of(header.first_group + group,
                                 int64_t(header.row_tiles) * header.column_tiles, tile);
+    if constexpr (C::segmented) {
+      int64_t segment = batch + turn * params->dims[0].extent;
+      if (segment >= int64_t(order[0])) return -1;
+      batch = order[1 + segment];
+      segment_size = uint(order[2 + segment] - batch);
+    }
     advance<0, C::batch_rank>(batch);
-    if constexpr (C::split) quotient_of(batch, params->dims[0].extent, split);
-    depth =
-        C::split ? min(header.split_depth, header.k - uint(split) * header.split_depth) : header.k;
+    if constexpr (C::split || C::scatters) quotient_of(batch, params->dims[0].extent, innermost);
+    uint split = C::split ? uint(innermost) : 0;
+    depth = C::split ? min(header.split_depth, header.k - split * header.split_depth) : header.k;
     fill = split == 0 ? header.fill : 0.0f;
+    term_count = C::summed_rank == 0 ? 1 : header.terms;
+    if constexpr (C::scatters) find_terms(innermost);
     return tile;
   }
 
-  MK_INLINE void select_term(uint index) thread { advance<C::batch_rank, C::summed_rank>(index); }
+  // The products that add to this matrix of the output. If each has a depth of 1, and they follow
+  // each other in memory, they are one deep product.
+  MK_INLINE void find_terms(int64_t matrix) thread {
+    uint first[2] = {0, 0};
+    for (uint step = 1u << (31 - clz(term_count | 1)); step > 0; step /= 2) {
+      MK_UNROLL
+      for (int i = 0; i < 2; i++) {
+        uint next = first[i] + step;
+        if (next <= term_count && order[at(role_order, next - 1, 0)] < matrix + i) first[i] = next;
+      }
+    }
+    first_term = first[0];
+    term_count = first[1] - first[0];
+    if (C::joins_terms && term_count > 0 &&
+        term_number(term_count - 1) - term_number(0) == term_count - 1) {
+      depth = term_count;
+      term_count = 1;
+    }
+  }
 
-  MK_INLINE uint m() const thread { return params->header.m; }
-  MK_INLINE uint n() const thread { return params->header.n; }
+  MK_INLINE uint term_number(uint term) const thread {
+    if constexpr (C::scatters) term = uint(order[at(role_order, first_term + term, 1)]);
+    return term;
+  }
+
+  MK_INLINE void select_term(uint term) thread {
+    advance<C::batch_rank, C::summed_rank>(term_number(term));
+    if constexpr (C::gathers_a) choose(params->header.stacks[0], int64_t(*a_index));
+    if constexpr (C::gathers_b) choose(params->header.stacks[1], int64_t(*b_index));
+  }
+
+  // An index out of range adds nothing.
+  MK_INLINE void choose(constant BatchDim& stack, int64_t index) thread {
+    bool exists = uint64_t(index) < uint64_t(stack.extent);
+    move(stack, exists ? index : 0);
+    depth = exists ? depth : 0;
+  }
+
+  // The run of the quantized operand that starts at a place along one of its stored rows.
+  MK_INLINE quantized::Source<Format> run_at(uint stored_row, uint place) const thread {
+    constexpr int length = quantized::run_length(Format::bits, Format::group);
+    constexpr Role role = C::quantizes_a ? role_a : role_b;
+    // Whether stored rows are the operand's rows, and not its columns.
+    constexpr bool by_rows = C::quantizes_a == C::quantized_along_k;
+    uint word = place / length * (length * Format::bits / 32), group = place / Format::group;
+    int64_t step = by_rows ? column_stride(role) : row_stride(role);
+    if (Format::words_per_load > 1) step = 1;
+    int64_t start = stored_row * (by_rows ? row_stride(role) : column_stride(role)) + word * step;
+    uint row = by_rows ? stored_row : group, column = by_rows ? group : stored_row;
+    quantized::Source<Format> source = {nullptr, step, scales + at(role_scales, row, column),
+                                        biases + at(role_biases, row, column)};
+    if constexpr (C::quantizes_a) {
+      source.words = a + start;
+    } else {
+      source.words = b + start;
+    }
+    return source;
+  }
+
+  MK_INLINE uint m() const thread {
+    return C::segmented && C::gathers_b ? segment_size : params->header.m;
+  }
+  MK_INLINE uint n() const thread {
+    return C::segmented && C::gathers_a ? segment_size : params->header.n;
+  }
   MK_INLINE uint k() const thread { return depth; }
-  MK_INLINE uint terms() const thread { return C::summed_rank == 0 ? 1 : params->header.terms; }
+  MK_INLINE uint terms() const thread { return term_count; }
   MK_INLINE int64_t row_stride(Role role) const thread {
     return typename C::Stride(params->header.strides[role].row);
   }
@@ -87,16 +184,24 @@ struct Operands {
   MK_INLINE void advance(Index index) thread {
     if constexpr (Rank > 0) {
       constant BatchDim& dim = params->dims[First];
-      int64_t coordinate = int64_t(Rank > 1 ? index % Index(dim.extent) : index);
-      a += coordinate * dim.strides[role_a];
-      b += coordinate * dim.strides[role_b];
-      out_mask += coordinate * dim.strides[role_out_mask];
-      lhs_mask += coordinate * dim.strides[role_lhs_mask];
-      rhs_mask += coordinate * dim.strides[role_rhs_mask];
-      threshold += coordinate * dim.strides[role_threshold];
-      out += coordinate * dim.strides[role_out];
+      move(dim, int64_t(Rank > 1 ? index % Index(dim.extent) : index));
       advance<First + 1, Rank - 1>(index / Index(dim.extent));
     }
+  }
+
+  MK_INLINE void move(constant BatchDim& dim, int64_t steps) thread {
+    a += steps * dim.strides[role_a];
+    b += steps * dim.strides[role_b];
+    out_mask += steps * dim.strides[role_out_mask];
+    lhs_mask += steps * dim.strides[role_lhs_mask];
+    rhs_mask += steps * dim.strides[role_rhs_mask];
+    threshold += steps * dim.strides[role_threshold];
+    scales += steps * dim.strides[role_scales];
+    biases += steps * dim.strides[role_biases];
+    a_index += steps * dim.strides[role_a_index];
+    b_index += steps * dim.strides[role_b_index];
+    order += steps * dim.strides[role_order];
+    out += steps * dim.strides[role_out];
   }
 };
 

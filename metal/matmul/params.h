@@ -14,11 +14,22 @@ enum Role {
   role_lhs_mask,
   role_rhs_mask,
   role_threshold,
+  // Of a quantized operand. nvfp4 has its scale for the whole matrix in place of biases.
+  role_scales,
+  role_biases,
+  // For each product of the batch, which of an operand's stacked matrices it takes, or which of the
+  // output's it adds to. Each is a matrix of one element.
+  role_a_index,
+  role_b_index,
+  role_out_index,
+  // With an output index, a row for each product, sorted: that index, and the product's number.
+  // With segments, their count and then their bounds.
+  role_order,
   role_out,
   roles
 };
 
-// In elements. They are 0 along an axis that is broadcast.
+// In elements, which for a quantized operand are words. They are 0 along an axis that is broadcast.
 struct Strides {
   int64_t row;
   int64_t column;
@@ -31,6 +42,7 @@ struct BatchDim {
 
 struct Header {
   Strides strides[roles];
+  BatchDim stacks[2];  // the matrices that the indices of a and of b choose from
   int64_t first_group;
   uint32_t m, n, k;
   uint32_t terms;  // products that are summed into each output matrix
@@ -51,6 +63,10 @@ struct Params {
 template <>
 struct Params<0> {
   Header header;
+};
+
+struct SegmentParams {
+  int64_t rows, stride;
 };
 
 struct CopyHeader {

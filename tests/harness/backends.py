@@ -50,4 +50,7 @@ def available() -> dict[str, Backend]:
         # With little work to a launch, so that plans split theirs, and Apple's most cores.
         small = seam.GpuLimits(cores=80, max_launch_work=1 << 20)
         found["simulator-256"] = Backend(mx.cpu, limits=small, simulated_threads=256)
+        # The kernels that only NVIDIA's GPUs are given.
+        paired = seam.GpuLimits(has_pair_units=True)
+        found["simulator-pairs"] = Backend(mx.cpu, limits=paired, simulated_threads=1024)
     return found

@@ -22,6 +22,8 @@ class Operand:
     density: float = 1.0
     # Applied to the normal values.
     spread: Callable[[np.ndarray], np.ndarray] = np.asarray
+    # Draws integers of a shape, in place of all that.
+    integers: Callable[[np.random.Generator, Shape], np.ndarray] | None = None
 
     def make(self, rng: np.random.Generator, dtype: mx.Dtype, batch: Shape = ()) -> mx.array:
         shape = batch + self.shape
@@ -40,6 +42,8 @@ class Operand:
             values = np.round(
                 20 * (abs(values) if mx.issubdtype(dtype, mx.unsignedinteger) else values)
             )
+        if self.integers:
+            values = self.integers(rng, shape)
         if self.density < 1:
             values = values * (rng.random(shape) < self.density)
         exact = mx.complex64 if dtype == mx.complex64 else mx.float64

@@ -16,6 +16,7 @@ H100 = seam.GpuLimits(
     has_wgmma=True,
     registers=65536,
     is_tuned=True,
+    has_pair_units=True,
 )
 
 

@@ -5,6 +5,7 @@ import pytest
 from tests.fft import signal_entries, transform_entries
 from tests.hadamard import entry as hadamard
 from tests.matmul import entries as matmul
+from tests.matmul import gather_entries, quantized_entries
 from tests.reduce import entries as reduce
 
 ENTRIES = [
@@ -12,6 +13,8 @@ ENTRIES = [
     matmul.MM_ENTRY,
     matmul.MATMUL_ENTRY,
     matmul.GEMV_ENTRY,
+    gather_entries.ENTRY,
+    *quantized_entries.ENTRIES,
     *reduce.ENTRIES,
     *transform_entries.ENTRIES,
     *signal_entries.ENTRIES,

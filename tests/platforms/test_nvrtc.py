@@ -40,7 +40,9 @@ def test_forward_and_backward_kernels_compile(entry, capability, dtype):
     case = entry.typical[capability == 80]
     f = Differentiable(Call(entry, case, dtype))
     limits = (
-        H100 if capability == 90 else seam.GpuLimits(1024, 99 << 10, registers=65536, is_tuned=True)
+        H100
+        if capability == 90
+        else seam.GpuLimits(1024, 99 << 10, registers=65536, is_tuned=True, has_pair_units=True)
     )
     launches = planned(lambda: mx.vjp(f.op, f.primals, [f.op(*f.primals)]), limits)
     assert launches

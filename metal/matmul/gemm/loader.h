@@ -52,7 +52,12 @@ struct Loader {
     if (packed && !Shape::along_k) line_stride = 1;
     if (is_idle()) return;
     // What all of this thread's chunks share: a depth, or a line.
-    const device T* from = IsWide ? operands.b : operands.a;
+    const device T* from;
+    if constexpr (IsWide) {
+      from = operands.b;
+    } else {
+      from = operands.a;
+    }
     from += Shape::along_k ? step.depth(column) * k_stride : lines[0] * line_stride;
     MK_UNROLL
     for (int i = 0; i < count; i++) {
@@ -71,6 +76,9 @@ struct Loader {
       }
     }
   }
+
+  // Its copies need no second phase.
+  MK_INLINE void deliver(threadgroup T*) const thread {}
 
   MK_INLINE bool is_idle() const thread { return chunks < C::threads && row >= chunks / per_row; }
 

@@ -5,6 +5,7 @@
 
 #include "metal/matmul/gemm/loader.h"
 #include "metal/matmul/gemm/output.h"
+#include "metal/matmul/gemm/quantized_loader.h"
 #include "metal/portable/tile_product.h"
 
 namespace mk {
@@ -18,9 +19,11 @@ struct Pipeline {
   MK_CONST uint stage_size = Wide::Layout::size + Narrow::Layout::size;
   // Steps on their way while one is multiplied. C::lag more stages are still being read.
   MK_CONST int ahead = C::stages - 1 - C::lag;
+  // Whether a step of the wide operand is delivered only as the next one is loaded.
+  MK_CONST bool delivers_late = C::quantizes_b && ahead > 1;
 
   TileProduct<C, Wide, Narrow, C::strips> product;
-  Loader<C, Wide, true> wide;
+  typename Either<C::quantizes_b, QuantizedLoader<C, Wide>, Loader<C, Wide, true> >::Type wide;
   Loader<C, Narrow, false> narrow;
   Walk<C> walk;
   threadgroup T* memory;
@@ -30,7 +33,7 @@ struct Pipeline {
     walk.start(operands, tile, lane);
     Step<C> steps[ahead + 1];
     MK_UNROLL
-    for (int i = 0; i < ahead || i == 0; i++) steps[i] = fetch(operands, tile, i);
+    for (int i = 0; i < ahead || i == 0; i++) steps[i] = fetch(operands, tile, i, i == 0);
     if (steps[0].starts[0] >= operands.k()) return;
     for (uint stage = 0;; stage = stage + 1 == C::stages ? 0 : stage + 1) {
       wait_for_copies<(ahead > 0 ? ahead - 1 : 0)>();
@@ -46,7 +49,7 @@ struct Pipeline {
         product.template wait<0>();
         barrier();
       }
-      steps[ahead] = fetch(operands, tile, (stage + ahead) % C::stages);
+      steps[ahead] = fetch(operands, tile, (stage + ahead) % C::stages, false);
       if constexpr (!multiply_first) multiply(operands, tile, steps[0], stage);
       MK_UNROLL
       for (int i = 0; i < ahead; i++) steps[i] = steps[i + 1];
@@ -57,11 +60,14 @@ struct Pipeline {
   }
 
   MK_INLINE Step<C> fetch(const thread Operands<C>& operands, const thread Tile<C>& tile,
-                          uint stage) thread {
+                          uint stage, bool is_first) thread {
+    if (delivers_late && !is_first)
+      wide.deliver(memory + (stage == 0 ? C::stages - 1 : stage - 1) * stage_size);
     Step<C> step = walk.next(operands, tile, lane);
     if (step.starts[0] < operands.k()) {
       wide.load(operands, step, memory + stage * stage_size);
       narrow.load(operands, step, memory + stage * stage_size + Wide::Layout::size);
+      if (!delivers_late) wide.deliver(memory + stage * stage_size);
     }
     commit_copies();
     return step;
@@ -96,25 +102,24 @@ struct Pipeline {
 };
 
 template <typename C>
-MK_INLINE void product(MK_MASKED_ARGUMENTS) {
-  Operands<C> operands = {a, b, out_mask, lhs_mask, rhs_mask, threshold, out, &params, 0, 0.0f};
-  uint index = uint(operands.select(position.group));
+MK_INLINE void multiply_tile(const thread Operands<C>& operands, int64_t number,
+                             threadgroup float* memory, uint index) {
   Tile<C> tile;
-  tile.locate(operands, index);
-  tile.gather(operands, reinterpret_cast<threadgroup uint*>(memory + C::tile_bytes / 4),
-              position.index);
+  tile.locate(operands, uint(number));
+  if (C::segmented && tile.first_row >= operands.m()) return;
+  tile.gather(operands, reinterpret_cast<threadgroup uint*>(memory + C::tile_bytes / 4), index);
   if constexpr (C::has_out_mask) {
-    Output<C>::fill(operands, tile, position.index);
+    Output<C>::fill(operands, tile, index);
     if (tile.column(0) >= operands.n()) return;
   }
 
   Pipeline<C> pipeline;
-  uint simdgroup = position.index / simd_lanes;
+  uint simdgroup = index / simd_lanes;
   pipeline.line = simdgroup / 4 * C::strips * 64 + simdgroup % 4 * 16;
-  pipeline.lane = position.index % simd_lanes;
+  pipeline.lane = index % simd_lanes;
   pipeline.memory = reinterpret_cast<threadgroup typename C::T*>(memory);
-  pipeline.wide.start(operands, tile, position.index);
-  pipeline.narrow.start(operands, tile, position.index);
+  pipeline.wide.start(operands, tile, index);
+  pipeline.narrow.start(operands, tile, index);
   pipeline.product.clear();
   for (uint term = 0; term < operands.terms(); term++) {
     Operands<C> one = operands;
@@ -123,7 +128,12 @@ MK_INLINE void product(MK_MASKED_ARGUMENTS) {
     pipeline.add_term(one, tile);
   }
   Output<C>::write(operands, tile, pipeline.product, pipeline.line,
-                   reinterpret_cast<threadgroup typename C::Out*>(memory), position.index);
+                   reinterpret_cast<threadgroup typename C::Out*>(memory), index);
+}
+
+template <typename C>
+MK_INLINE void product(MK_PRODUCT_ARGUMENTS) {
+  MK_FOR_EACH_TILE(multiply_tile)
 }
 
 }  // namespace gemm

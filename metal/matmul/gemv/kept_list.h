@@ -29,11 +29,11 @@ MK_INLINE bool is_kept(const thread Operands<C>& operands, uint row, uint first_
   MK_UNROLL
   for (int v = 0; v < C::vectors; v++) {
     uint column = min(first_column + v, operands.n() - 1);
-    float values[entry_depth<C>()];
+    float values[part_depth<C>()];
     load_vector(operands, depth, column, values);
     x[v] = values[0] * scale;
     MK_UNROLL
-    for (int e = 0; e < entry_depth<C>(); e++) {
+    for (int e = 0; e < part_depth<C>(); e++) {
       // Without a threshold a zero is an ordinary value, and 0 * NaN is NaN.
       if (C::has_threshold) kept |= values[e] != 0.0f;
       if (!C::has_threshold && e % (1 << C::k_shift) == 0)

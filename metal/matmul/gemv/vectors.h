@@ -15,10 +15,16 @@ constexpr int entry_depth() {
   return C::along_k ? C::chunk : 1;
 }
 
+// The values along k that are multiplied at once. A quantized entry would take too many registers.
+template <typename C>
+constexpr int part_depth() {
+  return entry_depth<C>() < 8 ? entry_depth<C>() : 8;
+}
+
 template <typename C>
 MK_INLINE void load_vector(const thread Operands<C>& operands, uint depth, uint column,
                            thread float* x) {
-  constexpr int count = entry_depth<C>();
+  constexpr int count = part_depth<C>();
   const device typename C::T* from = operands.b + operands.at(matmul::role_b, depth, column);
   if constexpr (C::b_packed) {
     load_wide<count>(from, x);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "csrc/matmul/cpu_product.h"
+#include "csrc/quantized/lines.h"
 #include "csrc/runtime/simd/runs.h"
 
 namespace mk::MK_ISA {
@@ -31,8 +32,30 @@ class Operands {
 
   Operands term(int64_t index) const {
     Operands result = *this;
-    result.advance(p_.summed, p_.summed_rank, index);
+    result.advance(p_.summed, p_.summed_rank, p_.term_numbers ? p_.term_numbers[index] : index);
+    if (p_.data[role_a_index]) result.choose(role_a_index, p_.stacks[role_a]);
+    if (p_.data[role_b_index]) result.choose(role_b_index, p_.stacks[role_b]);
     return result;
+  }
+
+  // Whether the term's indices are in range.
+  bool exists() const { return exists_; }
+
+  // The stored rows of the quantized operand.
+  QuantizedRows quantized_rows(Role role) const {
+    bool by_rows = (role == role_a) == p_.quantized_along_k;
+    auto part = [&](Role part, int bytes) -> QuantizedRows::Part {
+      auto [row, column] = p_.strides[part];
+      const char* start = static_cast<const char*>(p_.data[part]);
+      return {start ? start + offsets_[part] * bytes : nullptr, (by_rows ? row : column) * bytes,
+              by_rows ? column : row, p_.elements[part]};
+    };
+    return {p_.format,
+            p_.quantized_along_k ? p_.k
+            : role == role_a     ? p_.m
+                                 : p_.n,
+            part(role, 4), part(role_scales, info(p_.elements[role_scales]).bytes),
+            part(role_biases, info(p_.elements[role_biases]).bytes)};
   }
 
   template <typename Stored>
@@ -75,6 +98,15 @@ class Operands {
     return result;
   }
 
+  void choose(Role role, const BatchDim& stack) {
+    int64_t index = -1;
+    with_real_type(p_.elements[role], p_.data[role], [&](auto* data) {
+      if constexpr (std::is_integral_v<std::decay_t<decltype(*data)>>) index = data[offsets_[role]];
+    });
+    exists_ &= uint64_t(index) < uint64_t(stack.extent);
+    if (exists_) advance(&stack, 1, index);
+  }
+
   void advance(const BatchDim* dims, int rank, int64_t index) {
     for (int d = 0; d < rank; d++) {
       for (int role = 0; role < roles; role++)
@@ -85,6 +117,7 @@ class Operands {
 
   const CpuProduct& p_;
   int64_t offsets_[roles] = {};
+  bool exists_ = true;
 };
 
 // The end of the block that `index` is in, or `end` if that comes first.
@@ -101,15 +134,19 @@ MK_INLINE void with_product_types(Element element, Body body) {
                          [&](auto* stored) { body(static_cast<float*>(nullptr), stored); });
 }
 
+template <typename Worker>
+MK_INLINE void run_in_turn(Worker&& worker, const CpuProduct& p, int64_t begin, int64_t end) {
+  for (int64_t index = begin; index < end; index++) {
+    Task task(p, index);
+    worker.run(task, index > begin && task.first_row > 0);
+  }
+}
+
 // Workers need names of their own: GCC merges instances for like-named templates of two files.
 template <template <typename, typename> class Worker>
 void run_workers(const CpuProduct& p, int64_t begin, int64_t end, void* scratch) {
-  with_product_types(p.elements[role_a], [&]<typename T, typename Stored>(T*, Stored*) {
-    Worker<T, Stored> worker(p, scratch);
-    for (int64_t index = begin; index < end; index++) {
-      Task task(p, index);
-      worker.run(task, index > begin && task.first_row > 0);
-    }
+  with_product_types(p.element, [&]<typename T, typename Stored>(T*, Stored*) {
+    run_in_turn(Worker<T, Stored>(p, scratch), p, begin, end);
   });
 }
 

@@ -5,19 +5,23 @@
 
 namespace mk::matmul {
 
-CpuProduct describe_for_cpu(const Problem& p, const void* const* inputs, void* output) {
+CpuProduct describe_for_cpu(const Problem& p, const CpuArrays& arrays) {
   CpuProduct product{};
   for (int role = 0; role < roles; role++) {
     const Operand& operand = p.operands[role];
-    product.data[role] = role == role_out    ? output
-                         : operand.input < 0 ? nullptr
-                                             : inputs[operand.input];
+    product.data[role] = arrays.data[role];
     product.elements[role] = operand.element;
     product.strides[role] = operand.strides;
   }
+  if (p.is_transposed) swap_sides(product.data);
+  product.element = p.element();
+  product.format = p.format, product.quantized_along_k = p.quantized_along_k;
+  std::ranges::copy(p.stacks, product.stacks);
+  product.term_numbers = arrays.terms;
   product.batch = p.batch.data(), product.batch_rank = p.batch.size();
   product.summed = p.summed.data(), product.summed_rank = p.summed.size();
-  product.m = p.m, product.n = p.n, product.k = p.k, product.terms = p.terms();
+  product.m = p.m, product.n = p.n, product.k = p.k,
+  product.terms = arrays.terms ? arrays.term_count : p.terms();
   product.m_shift = block_shift(p.blocks.m);
   product.n_shift = block_shift(p.blocks.n);
   product.k_shift = block_shift(p.blocks.k);

@@ -2,6 +2,7 @@
 // csrc/runtime/simd/vector.h.
 #pragma once
 
+#include "csrc/quantized/format.h"
 #include "csrc/runtime/cpu/isa.h"
 #include "csrc/runtime/element.h"
 #include "metal/matmul/params.h"
@@ -13,6 +14,13 @@ struct Problem;
 // The most rows in a GEMV task, for a row-major and for a column-major matrix.
 constexpr int max_row_rows = 64, max_column_rows = 4096;
 
+struct CpuArrays {
+  const char* data[roles];  // null for an absent array
+  // The numbers of the terms to sum, if not all.
+  const int64_t* terms;
+  int64_t term_count;
+};
+
 struct CpuProduct {
   const void* data[roles];  // null for an absent array
   Element elements[roles];
@@ -23,6 +31,11 @@ struct CpuProduct {
   int m_shift, n_shift, k_shift;
   double fill, threshold;
   bool has_threshold, along_k;
+  Element element;
+  quantized::Format format;
+  bool quantized_along_k;
+  BatchDim stacks[2];
+  const int64_t* term_numbers;
 
   // One task computes this many rows and columns of one product in the batch.
   int64_t task_rows, task_columns;
@@ -33,8 +46,8 @@ struct CpuKernel {
   void (*run_tasks)(const CpuProduct& product, int64_t begin, int64_t end, void* scratch);
 };
 
-// `problem` must outlive the result.
-CpuProduct describe_for_cpu(const Problem& problem, const void* const* inputs, void* output);
+// `problem` must outlive the result. It may be the transpose of the one that `arrays` are for.
+CpuProduct describe_for_cpu(const Problem& problem, const CpuArrays& arrays);
 void run_tasks(const CpuKernel& kernel, const CpuProduct& product, int64_t batch_count,
                int64_t task_cost);
 
@@ -43,4 +56,5 @@ void run_tasks(const CpuKernel& kernel, const CpuProduct& product, int64_t batch
 namespace mk {
 MK_DECLARE_VARIANTS(matmul::CpuKernel, gemm_kernel)
 MK_DECLARE_VARIANTS(matmul::CpuKernel, gemv_kernel)
+MK_DECLARE_VARIANTS(matmul::CpuKernel, quantized_gemv_kernel)
 }  // namespace mk

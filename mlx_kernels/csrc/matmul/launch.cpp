@@ -1,14 +1,38 @@
 #include "csrc/matmul/launch.h"
 
 #include "csrc/broadcast/plan.h"
+#include "csrc/quantized/config.h"
 #include "csrc/runtime/arithmetic.h"
 
 namespace mk::matmul {
 
+namespace {
+
+// A mark for each word of the parameters.
+std::vector<bool> words_of_absent_arrays(const Problem& p) {
+  std::vector<bool> marks;
+  auto add_strides = [&](int words, bool is_used) {
+    for (int role = 0; role < roles; role++)
+      marks.insert(marks.end(), words, !is_used || (role != role_out && !p.has(Role(role))));
+  };
+  auto add_dim = [&](bool is_used) {
+    marks.insert(marks.end(), 2, !is_used);
+    add_strides(2, is_used);
+  };
+  add_strides(4, true);
+  add_dim(p.has(role_a_index));
+  add_dim(p.has(role_b_index));
+  marks.resize(sizeof(Header) / sizeof(uint32_t));
+  for (size_t d = 0; d < p.batch.size() + p.summed.size(); d++) add_dim(true);
+  return marks;
+}
+
+}  // namespace
+
 void split_k(Plan& plan, Problem& p, int64_t splits) {
   // A multiple of every block and step.
   int64_t depth = round_up(ceil_div(p.k, std::max<int64_t>(splits, 1)), 128);
-  if (depth >= p.k) return;
+  if (depth >= p.k || p.segmented || p.scatters()) return;
   int64_t blocks = p.blocks.k ? depth / p.blocks.k : 0;
   BatchDim dim{ceil_div(p.k, depth)};
   dim.strides[role_a] = depth * p.strides(role_a).column;
@@ -16,6 +40,15 @@ void split_k(Plan& plan, Problem& p, int64_t splits) {
   dim.strides[role_threshold] = depth * p.strides(role_threshold).row;
   dim.strides[role_lhs_mask] = blocks * p.strides(role_lhs_mask).column;
   dim.strides[role_rhs_mask] = blocks * p.strides(role_rhs_mask).row;
+  if (p.format) {
+    auto k_stride = [&](Role role) {
+      return p.is_quantized(role_a) ? p.strides(role).column : p.strides(role).row;
+    };
+    Role role = p.quantized_role;
+    if (p.quantized_along_k) dim.strides[role] = depth * p.format.bits / 32 * k_stride(role);
+    for (Role side : {role_scales, role_biases})
+      dim.strides[side] = depth / (p.quantized_along_k ? p.format.group : 1) * k_stride(side);
+  }
   dim.strides[role_out] = p.batch_count() * p.m * p.n;
   p.batch.insert(p.batch.begin(), dim);
   p.split_depth = depth;
@@ -24,10 +57,12 @@ void split_k(Plan& plan, Problem& p, int64_t splits) {
   plan.scratch.push_back({Element::f32, dim.extent * dim.strides[role_out]});
 }
 
-Launch start_launch(const std::string& family, const Problem& p) {
+Launch start_launch(const std::string& family, const Problem& p, const GpuLimits& limits) {
   Launch launch{"metal/matmul/" + family + "/product.h", family + "::product"};
   bool small_strides = true;
   for (int role = 0; role < roles; role++) {
+    // The kernels find what they need of it in role_order.
+    if (role == role_out_index) continue;
     const Operand& operand = p.operands[role];
     small_strides &= uint64_t(operand.strides.row | operand.strides.column) >> 32 == 0;
     Binding binding = role == role_out ? Binding{Source::output, 0, Access::create, operand.element}
@@ -36,7 +71,17 @@ Launch start_launch(const std::string& family, const Problem& p) {
     if (operand.scratch >= 0) binding.source = Source::scratch, binding.index = operand.scratch;
     launch.bind({binding});
   }
+  bool by_rows = p.is_quantized(role_a) == p.quantized_along_k;
   launch.config.type("T", p.element())
+      .type("A", p.operands[role_a].element)
+      .type("B", p.operands[role_b].element)
+      .type("AIndex", p.operands[role_a_index].element)
+      .type("BIndex", p.operands[role_b_index].element)
+      .type("Order", p.operands[role_order].element)
+      .nested("Format", quantized::configure(
+                            p.format, p.operands[role_scales].element,
+                            p.operands[role_biases].element, p.has(role_biases),
+                            p.format ? p.vector_width(p.quantized_role, by_rows) : 1, limits))
       .type("OutMask", p.operands[role_out_mask].element)
       .type("LhsMask", p.operands[role_lhs_mask].element)
       .type("RhsMask", p.operands[role_rhs_mask].element)
@@ -46,6 +91,14 @@ Launch start_launch(const std::string& family, const Problem& p) {
       .flag("has_out_mask", p.has(role_out_mask))
       .flag("has_lhs_mask", p.has(role_lhs_mask))
       .flag("has_rhs_mask", p.has(role_rhs_mask))
+      .flag("quantizes_a", p.is_quantized(role_a))
+      .flag("quantizes_b", p.is_quantized(role_b))
+      .flag("quantized_along_k", p.quantized_along_k)
+      .flag("gathers_a", p.has(role_a_index))
+      .flag("gathers_b", p.has(role_b_index))
+      .flag("scatters", p.scatters())
+      .flag("joins_terms", p.joins_terms())
+      .flag("segmented", p.segmented)
       .flag("split", p.split_depth)
       .number("m_shift", block_shift(p.blocks.m))
       .number("n_shift", block_shift(p.blocks.n))
@@ -53,6 +106,7 @@ Launch start_launch(const std::string& family, const Problem& p) {
       .number("batch_rank", p.batch.size())
       .number("summed_rank", p.summed.size());
   launch.params_type = "matmul::Params<" + std::to_string(p.batch.size() + p.summed.size()) + ">";
+  launch.always_zero = words_of_absent_arrays(p);
   return launch;
 }
 

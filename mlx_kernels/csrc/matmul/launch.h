@@ -9,8 +9,8 @@ namespace mk::matmul {
 // Shares k among about this many threadgroups for each tile. The output is then float32 scratch.
 void split_k(Plan& plan, Problem& problem, int64_t splits);
 
-// A launch with the buffers and the configuration that metal/masked/operands.h reads.
-Launch start_launch(const std::string& family, const Problem& problem);
+// A launch with the buffers and the configuration that metal/matmul/operands.h reads.
+Launch start_launch(const std::string& family, const Problem& problem, const GpuLimits& limits);
 
 // Adds the launch with one group for each tile of each product, and then the sum of any splits.
 // `depth_work` is a group's work for each step along k.

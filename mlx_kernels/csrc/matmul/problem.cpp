@@ -1,24 +1,11 @@
 #include "csrc/matmul/problem.h"
 
-#include "csrc/runtime/dims.h"
-
-#include <cmath>
-
 #include "csrc/runtime/arithmetic.h"
-#include "mlx/utils.h"
+#include "csrc/runtime/dims.h"
 
 namespace mk::matmul {
 
 namespace {
-
-mx::Shape full_batch(const std::vector<mx::Shape>& shapes) {
-  mx::Shape batch;
-  for (const mx::Shape& shape : shapes) {
-    if (shape.size() > 2)
-      batch = mx::broadcast_shapes(batch, mx::Shape(shape.begin(), shape.end() - 2));
-  }
-  return batch;
-}
 
 struct Axis {
   int64_t& extent;
@@ -59,33 +46,18 @@ bool fold(Axis axis, const BatchDim& dim) {
 void fold_batches(Problem& p) {
   auto row = [&](Role role) { return &p.operands[role].strides.row; };
   auto column = [&](Role role) { return &p.operands[role].strides.column; };
-  Axis m = {p.m,
-            p.blocks.m,
-            {row(role_a), {}, row(role_out_mask), row(role_lhs_mask), {}, {}, row(role_out)}};
-  Axis n = {p.n,
-            p.blocks.n,
-            {nullptr,
-             column(role_b),
-             column(role_out_mask),
-             {},
-             column(role_rhs_mask),
-             column(role_threshold),
-             column(role_out)}};
-  Axis k = {p.k,
-            p.blocks.k,
-            {column(role_a),
-             row(role_b),
-             {},
-             column(role_lhs_mask),
-             row(role_rhs_mask),
-             row(role_threshold),
-             {}}};
+  Axis m = {p.m, p.blocks.m}, n = {p.n, p.blocks.n}, k = {p.k, p.blocks.k};
+  for (Role role : {role_a, role_out_mask, role_lhs_mask, role_out}) m.strides[role] = row(role);
+  for (Role role : {role_b, role_out_mask, role_rhs_mask, role_threshold, role_out})
+    n.strides[role] = column(role);
+  for (Role role : {role_a, role_lhs_mask}) k.strides[role] = column(role);
+  for (Role role : {role_b, role_rhs_mask, role_threshold}) k.strides[role] = row(role);
   BatchDims batch, summed;
   for (const BatchDim& dim : p.batch) {
-    if (!fold(n, dim) && !fold(m, dim)) batch.push_back(dim);
+    if ((p.format || !fold(n, dim)) && !fold(m, dim)) batch.push_back(dim);
   }
   for (const BatchDim& dim : p.summed) {
-    if (!fold(k, dim)) summed.push_back(dim);
+    if (p.format || p.scatters() || !fold(k, dim)) summed.push_back(dim);
   }
   p.batch = std::move(batch);
   p.summed = std::move(summed);
@@ -101,9 +73,17 @@ int64_t Problem::terms() const {
   return size_of(summed);
 }
 
+bool Problem::joins_rows() const {
+  if (!sorted || m != 1 || batch.size() != 1 || !summed.empty()) return false;
+  const int64_t* steps = batch[0].strides;
+  return has(role_b_index) && !has(role_a_index) && !scatters() &&
+         (steps[role_b] | steps[role_scales] | steps[role_biases]) == 0;
+}
+
 Header Problem::header() const {
   Header header{};
   for (int role = 0; role < roles; role++) header.strides[role] = operands[role].strides;
+  std::ranges::copy(stacks, header.stacks);
   header.m = m, header.n = n, header.k = k, header.terms = terms();
   header.split_depth = split_depth;
   header.fill = fill, header.threshold = threshold;
@@ -114,14 +94,14 @@ Problem Problem::transposed() const {
   Problem t = *this;
   std::swap(t.m, t.n);
   std::swap(t.blocks.m, t.blocks.n);
-  auto swap_sides = [](auto& by_role) {
-    std::swap(by_role[role_a], by_role[role_b]);
-    std::swap(by_role[role_lhs_mask], by_role[role_rhs_mask]);
-  };
   swap_sides(t.operands);
   for (Operand& operand : t.operands) std::swap(operand.strides.row, operand.strides.column);
   for (BatchDim& dim : t.batch) swap_sides(dim.strides);
   for (BatchDim& dim : t.summed) swap_sides(dim.strides);
+  std::swap(t.stacks[0], t.stacks[1]);
+  for (BatchDim& dim : t.stacks) swap_sides(dim.strides);
+  t.is_transposed = !is_transposed;
+  t.quantized_role = quantized_role == role_a ? role_b : role_a;
   return t;
 }
 
@@ -133,6 +113,7 @@ int Problem::vector_width(Role role, bool along_rows) const {
   bits |= along_rows ? operand.strides.row : operand.strides.column;
   for (const BatchDim& dim : batch) bits |= dim.strides[role];
   for (const BatchDim& dim : summed) bits |= dim.strides[role];
+  for (const BatchDim& dim : stacks) bits |= dim.strides[role];
   return power_dividing(bits);
 }
 
@@ -140,46 +121,30 @@ int block_shift(int block) {
   return block == 0 ? 30 : log2_of(block);
 }
 
-mx::Shape result_shape(const Settings& settings, const std::vector<mx::Shape>& shapes) {
-  mx::Shape shape = full_batch(shapes);
-  if (settings.summed) {
-    const mx::Shape& like = shapes[settings.inputs[role_out]];
-    for (int d = settings.mapped, rank = shape.size(); d < rank; d++) {
-      int at = int(like.size()) - 2 - (rank - d);
-      shape[d] = at < 0 ? 1 : like[at];
-    }
-  }
-  shape.push_back(shapes[0].end()[-2]);
-  shape.push_back(shapes[1].back());
-  return shape;
-}
-
-Problem make_problem(const Settings& settings, Views inputs) {
-  for (int role = 0; role < roles; role++) {
-    if (!settings.has(Role(role)) || !settings.is_vector(role)) continue;
-    inputs[settings.inputs[role]].shape.push_back(1);
-    inputs[settings.inputs[role]].strides.push_back(0);
-  }
-  std::vector<mx::Shape> shapes;
-  for (const View& input : inputs) shapes.push_back(input.shape);
-  mx::Shape batch = full_batch(shapes), result = result_shape(settings, shapes);
-  mx::Strides out_strides(result.size(), 1);
-  for (int d = int(result.size()) - 2; d >= 0; d--)
-    out_strides[d] = out_strides[d + 1] * result[d + 1];
+Problem make_problem(const Settings& settings, const Views& inputs) {
+  Matrices matrices = matrices_of(settings, inputs);
+  mx::Shape batch = full_batch(matrices);
+  matrices[role_out] = result_matrix(settings, matrices);
+  const Matrix& result = *matrices[role_out];
   auto stride = [&](int role, int back) -> int64_t {
-    if (role == role_out) return stride_from_end(result, out_strides, back);
-    int input = settings.inputs[role];
-    return input < 0 ? 0 : stride_from_end(inputs[input].shape, inputs[input].strides, back);
+    const auto& matrix = matrices[role];
+    return matrix ? stride_from_end(matrix->shape, matrix->strides, back) : 0;
   };
 
-  Problem p{result.end()[-2], result.back(), shapes[0].back(), settings.blocks};
+  Problem p{result.rows(), result.columns(), matrices[role_a]->columns(), settings.blocks};
   p.fill = settings.fill;
   p.threshold = settings.threshold;
+  p.format = settings.format;
+  p.quantized_along_k = settings.transposed;
+  p.sorted = settings.sorted;
   for (int role = 0; role < roles; role++) {
     int input = role == role_out ? -1 : settings.inputs[role];
     const View& view = inputs[std::max(input, 0)];
     p.operands[role] = {
         input, view.element, input < 0 ? 0 : view.misalignment, {stride(role, 2), stride(role, 1)}};
+    if (input < 0 || !settings.is_stack(role)) continue;
+    p.stacks[role != role_a].strides[role] = matrices[role]->stack_stride;
+    if (role <= role_b) p.stacks[role].extent = matrices[role]->stack_size;
   }
   if (settings.unrounded && p.element() != Element::f64)
     p.operands[role_out].element = Element::f32;
@@ -191,11 +156,28 @@ Problem make_problem(const Settings& settings, Views inputs) {
   for (int d = int(batch.size()) - 1; d >= 0; d--) {
     if (batch[d] == 1) continue;
     BatchDim dim{batch[d]};
-    for (int role = 0; role < roles; role++) dim.strides[role] = stride(role, result.size() - d);
-    extend(result[d] == batch[d] ? p.batch : p.summed, dim, &BatchDim::strides);
+    for (int role = 0; role < roles; role++) dim.strides[role] = stride(role, batch.size() + 2 - d);
+    extend(result.shape[d] == batch[d] ? p.batch : p.summed, dim, &BatchDim::strides);
+  }
+  for (int role : {role_a, role_b}) {
+    if (settings.is_stack(role) && p.stacks[role].extent == 0) p.k = 0;
   }
   if (p.terms() == 0) p.k = 0;
   fold_batches(p);
+  if (p.scatters()) {
+    p.batch.insert(p.batch.begin(), BatchDim{result.stack_size})->strides[role_out] =
+        result.stack_stride;
+  }
+  if (p.joins_terms()) {
+    p.operands[role_a].strides.column = p.summed[0].strides[role_a];
+    p.operands[role_b].strides.row = p.summed[0].strides[role_b];
+  }
+  return p;
+}
+
+Problem with_joined_rows(Problem p, int64_t rows) {
+  p.m = rows;
+  for (Role role : {role_a, role_out}) p.operands[role].strides.row = p.batch[0].strides[role];
   return p;
 }
 

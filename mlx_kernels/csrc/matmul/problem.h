@@ -1,36 +1,9 @@
 // A masked product with its layouts, for the GEMM and GEMV kernels on the GPU and the CPU alike.
 #pragma once
 
-#include <array>
-
-#include "csrc/runtime/view.h"
-#include "metal/matmul/params.h"
+#include "csrc/matmul/settings.h"
 
 namespace mk::matmul {
-
-struct Blocks {
-  int m, n, k;
-};
-
-struct Settings {
-  Blocks blocks;
-  double fill = 0;
-  // Entries of b up to this size count as zero. If it is negative, an array or nothing says.
-  double threshold = -1;
-  // Where each array is among the inputs, or -1. The output's batch shape is that of all inputs.
-  // With `summed` it is that of the input in role_out, but for `mapped` axes from vmap.
-  std::array<int8_t, roles> inputs;
-  bool summed = false;
-  int mapped = 0;
-  // Whether b, its mask and threshold, and the output and its mask, lack their last axis of size 1.
-  bool vectors = false;
-  // Whether half precision gives float32, for a result that will be summed further.
-  bool unrounded = false;
-  const char* op = "block_masked_mm";  // opens error messages
-
-  bool has(Role role) const { return inputs[role] >= 0; }
-  bool is_vector(int role) const { return vectors && role != role_a && role != role_lhs_mask; }
-};
 
 struct Operand {
   int input = -1;
@@ -52,10 +25,28 @@ struct Problem {
   Element result;
   int64_t split_depth = 0;  // if not 0, the innermost batch dimension splits k
 
+  // Which operand is quantized, and whether the codes of one word follow each other along k.
+  quantized::Format format;
+  Role quantized_role = role_b;
+  bool quantized_along_k = false;
+  std::array<BatchDim, 2> stacks = {};
+  bool sorted = false;
+  bool is_transposed = false;  // from the problem that was asked for
+  // Whether the innermost batch dimension goes over segments, and has the strides of a row.
+  bool segmented = false;
+
+  bool is_quantized(Role role) const { return format && role == quantized_role; }
+  bool gathers() const { return has(role_a_index) || has(role_b_index); }
+  // Then the innermost batch dimension goes over the output's stack.
+  bool scatters() const { return has(role_out_index); }
+  // Whether neighbouring terms are one product, with a step along k from each to the next.
+  bool joins_terms() const { return scatters() && k == 1 && summed.size() == 1 && !gathers(); }
+  // Whether products with the same matrix b can be one, with a row for each.
+  bool joins_rows() const;
   bool has(Role role) const { return operands[role].input >= 0; }
   bool has_threshold() const { return threshold >= 0 || has(role_threshold); }
   const Strides& strides(Role role) const { return operands[role].strides; }
-  Element element() const { return operands[role_a].element; }
+  Element element() const { return operands[is_quantized(role_a) ? role_b : role_a].element; }
   int64_t batch_count() const;
   int64_t terms() const;
   Header header() const;
@@ -65,14 +56,22 @@ struct Problem {
   int vector_width(Role role, bool along_rows) const;
 };
 
+// Exchanges what belongs to a with what belongs to b.
+template <typename ByRole>
+void swap_sides(ByRole& by_role) {
+  std::swap(by_role[role_a], by_role[role_b]);
+  std::swap(by_role[role_lhs_mask], by_role[role_rhs_mask]);
+  std::swap(by_role[role_a_index], by_role[role_b_index]);
+}
+
 // The shift that turns an element's index into its block's.
 int block_shift(int block);
 
-// The output's shape as a matrix, from the inputs' shapes as matrices.
-mx::Shape result_shape(const Settings& settings, const std::vector<mx::Shape>& shapes);
-
 // Folds batch dimensions into m, n and k where strides allow, so that operands are shared.
-Problem make_problem(const Settings& settings, Views inputs);
+Problem make_problem(const Settings& settings, const Views& inputs);
+
+// For a problem that `joins_rows`: each product gets this many, from its own on.
+Problem with_joined_rows(Problem problem, int64_t rows);
 
 // Whether the tiled kernels can take it and have enough rows and columns to pay.
 bool suits_gemm(const Problem& problem, int most_vectors);

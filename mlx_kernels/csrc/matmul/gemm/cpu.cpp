@@ -1,7 +1,6 @@
 // Cuts a product into tasks, each of which packs its own columns of b once.
 #include "csrc/matmul/gemm/cpu.h"
 
-#include "csrc/matmul/cpu_product.h"
 #include "csrc/matmul/gemm/tuning.h"
 #include "csrc/runtime/arithmetic.h"
 #include "csrc/runtime/cpu/parallel_for.h"
@@ -10,11 +9,11 @@ namespace mk::gemm {
 
 using namespace matmul;
 
-void run_on_cpu(Problem p, const void* const* inputs, void* output) {
+void run_on_cpu(Problem p, const CpuArrays& arrays) {
   if (p.strides(role_out).column != 1) p = p.transposed();
-  CpuProduct product = describe_for_cpu(p, inputs, output);
+  CpuProduct product = describe_for_cpu(p, arrays);
 
-  int64_t depth = std::max<int64_t>(p.k * p.terms(), 1),
+  int64_t depth = std::max<int64_t>(p.k * product.terms, 1),
           wanted = cpu_tuning.tasks_per_thread * thread_count();
   product.task_columns = std::clamp<int64_t>(power_below(cpu_tuning.packed_values / depth),
                                              cpu_tuning.fewest_columns, cpu_tuning.most_columns);

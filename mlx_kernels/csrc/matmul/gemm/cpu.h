@@ -1,9 +1,10 @@
 #pragma once
 
+#include "csrc/matmul/cpu_product.h"
 #include "csrc/matmul/problem.h"
 
 namespace mk::gemm {
 
-void run_on_cpu(matmul::Problem problem, const void* const* inputs, void* output);
+void run_on_cpu(matmul::Problem problem, const matmul::CpuArrays& arrays);
 
 }  // namespace mk::gemm

@@ -53,7 +53,7 @@ class GemmWorker {
       }
       for (int64_t term = 0; term < p_.terms && strips > 0; term++) {
         Operands<T> one = operands.term(term);
-        for (int64_t run = 0; run < layout_.runs; run++)
+        for (int64_t run = 0; run < layout_.runs && one.exists(); run++)
           add_run(one, task, row, end - row, term, run, strips);
       }
       multiply_group(task, end - row, strips);
@@ -123,10 +123,16 @@ class GemmWorker {
     for (int64_t column = task.first_column, end; column < task.end_column; column = end) {
       end = block_end(column, shift, task.end_column);
       if (operands.rhs_scale(start, column) == 0) continue;
+      T* panels = to + (column - task.first_column) / panel_lines * layout_.panel_size;
+      if constexpr (std::is_same_v<T, float>) {
+        if (p_.format) {
+          pack_quantized<values>(operands.quantized_rows(role_b), p_.quantized_along_k, column,
+                                 end - column, start, depth, panels, layout_.panel_size);
+          continue;
+        }
+      }
       pack(operands.template at<Stored>(role_b, start, column), p_.strides[role_b].column,
-           p_.strides[role_b].row, end - column, depth,
-           to + (column - task.first_column) / panel_lines * layout_.panel_size,
-           layout_.panel_size);
+           p_.strides[role_b].row, end - column, depth, panels, layout_.panel_size);
     }
   }
 
@@ -167,7 +173,7 @@ class GemmWorker {
 
 size_t scratch_bytes(const CpuProduct& p) {
   size_t bytes;
-  with_product_types(p.elements[role_a], [&]<typename T, typename Stored>(T*, Stored*) {
+  with_product_types(p.element, [&]<typename T, typename Stored>(T*, Stored*) {
     Layout layout(p, word_values<Stored>);
     bytes = layout.flags(p) * sizeof(T) + p.terms * layout.runs;
   });

@@ -4,6 +4,7 @@
 // processor multiplies such pairs.
 #pragma once
 
+#include "csrc/quantized/lines.h"
 #include "csrc/runtime/simd/runs.h"
 
 namespace mk::MK_ISA {
@@ -81,6 +82,25 @@ void pack(const Stored* from, int64_t line_stride, int64_t k_stride, int lines, 
       for (int i = 0; i < width; i++) {
         if (word + i < words) store(target(line, word + i), square[i]);
       }
+    }
+  }
+}
+
+// The same for at most most_decoded lines of a quantized operand. Sixteen of its stored rows at a
+// time are decoded, and packed from the cache.
+template <int Values>
+void pack_quantized(const QuantizedRows& rows, bool along_k, int64_t first_line, int lines,
+                    int64_t first_k, int depth, float* to, int64_t panel_size) {
+  constexpr int pitch = most_decoded + 32;
+  alignas(64) std::conditional_t<Values == 2, Bfloat, float> decoded[panel_lines * pitch];
+  for (int done = 0, all = along_k ? lines : depth; done < all; done += panel_lines) {
+    int count = least(panel_lines, all - done);
+    if (along_k) {
+      decode_rows(rows, first_line + done, count, first_k, depth, decoded, pitch);
+      pack(decoded, pitch, 1, count, depth, to + done / panel_lines * panel_size, panel_size);
+    } else {
+      decode_rows(rows, first_k + done, count, first_line, lines, decoded, pitch);
+      pack(decoded, 1, pitch, lines, count, to + done / Values * panel_lines, panel_size);
     }
   }
 }

@@ -13,6 +13,7 @@ namespace {
 
 // A tile lies in few block rows, so the mask that changes along k should be the left one.
 bool should_transpose(const Problem& p) {
+  if (p.format || p.segmented) return false;
   if (p.has(role_lhs_mask) != p.has(role_rhs_mask)) return p.has(role_rhs_mask);
   return p.n < 64 && p.n < p.m;
 }
@@ -32,13 +33,15 @@ int stage_bytes(const Tiling& t, bool a_along_k, int bytes, int step_bytes) {
 }
 
 bool scales_steps(const Problem& p) {
-  return scales(p, role_lhs_mask) || p.has(role_rhs_mask);
+  // A quantized operand is decoded to zeros where its mask drops it.
+  return scales(p, role_lhs_mask) || (p.has(role_rhs_mask) && !p.format);
 }
 
 Tiling wgmma_tiling(const Problem& p, int narrow) {
   const auto& tilings = wgmma_tilings;
   bool skips = p.has(role_lhs_mask) || p.has(role_out_mask);
   if (p.element() == Element::f32) return narrow == 128 ? tilings.tf32_128 : tilings.tf32_64;
+  if (p.format) return narrow == 256 ? tilings.quantized_256 : tilings.quantized;
   if (scales_steps(p)) return narrow == 128 ? tilings.scaled_128 : tilings.scaled;
   if (narrow == 128) return skips ? tilings.masked_128 : tilings.dense_128;
   if (narrow < 64) return tilings.under_64;
@@ -52,7 +55,7 @@ int64_t tile_count(const Problem& p, const Tiling& t) {
 // Small blocks are bound by loading the wide tile, so block rows share it, with zeros for the
 // blocks that one of them skips. That takes no more steps than they would apart, but longer ones.
 int most_rows(const Problem& p, bool wgmma, bool b_along_k, const GpuLimits& limits) {
-  if (p.blocks.m == 0) return 128;
+  if (p.blocks.m == 0) return p.format && p.element() != Element::f32 ? 256 : 128;
   bool pays =
       !p.has(role_lhs_mask) || (p.element() != Element::f32 && (p.blocks.m == 16 || !b_along_k));
   bool fills = p.n > 64 && tile_count(p, {64, 256}) >= limits.cores;
@@ -60,11 +63,14 @@ int most_rows(const Problem& p, bool wgmma, bool b_along_k, const GpuLimits& lim
 }
 
 Tiling choose_tiling(const Problem& p, int rows, bool wgmma, const GpuLimits& limits) {
-  int narrow = std::clamp<int>(power_above(p.m), 16, std::min(rows, wgmma ? 128 : 64));
+  int narrow = std::clamp<int>(power_above(p.m), 16, std::min(rows, wgmma ? 256 : 64));
   Tiling t = p.has(role_out_mask) ? mma_tilings.out_masked : mma_tilings.other;
   if (has_small_memory(limits)) t = small_memory.tiling;
   if (wgmma) t = wgmma_tiling(p, narrow);
   if (t.narrow == 0) t.narrow = narrow;
+  // Such a tile takes every step that any of its blocks keeps.
+  if (p.format && p.blocks.n != 0 && p.blocks.n < t.wide)
+    t = {std::min(t.narrow, 128), std::max(p.blocks.n, 64), 1, gpu_tuning.kilobytes_of_two};
   // Smaller tiles where large ones would be mostly empty, or too few to fill the cores.
   auto too_few = [&] { return tile_count(p, t) < limits.cores * (t.wide > 256 ? 8 : 3) / 4; };
   while (t.wide > 64 && (t.wide >= 2 * p.n || too_few())) {
@@ -83,19 +89,20 @@ bool is_worth_copying(const Problem& p, Role role, const GpuLimits& limits) {
   int least_uses = p.has(role == role_a ? role_lhs_mask : role_rhs_mask)
                        ? gpu_tuning.copied_uses_with_mask
                        : gpu_tuning.copied_uses;
-  return p.strides(role).row != 0 && p.strides(role).column != 0 &&
+  return !p.gathers() && !p.scatters() && p.strides(role).row != 0 && p.strides(role).column != 0 &&
          (role == role_a ? p.n : p.m) >= least_uses &&
          work >= double(limits.cores) * gpu_tuning.copied_core_work;
 }
 
 }  // namespace
 
-Plan plan(Problem p, const GpuLimits& limits) {
+void add_product(Plan& plan, Problem p, const GpuLimits& limits) {
   if (should_transpose(p)) p = p.transposed();
-  int step_bytes = has_small_memory(limits) ? small_memory.step_bytes : 128;
+  int step_bytes = has_small_memory(limits) && !p.format ? small_memory.step_bytes : 128;
   int bytes = info(p.element()).bytes, depth = step_bytes / bytes;
   bool a_along_k = runs_along_k(p.strides(role_a).column, p.strides(role_a).row);
-  bool b_along_k = runs_along_k(p.strides(role_b).row, p.strides(role_b).column);
+  bool b_along_k = p.format ? p.quantized_along_k
+                            : runs_along_k(p.strides(role_b).row, p.strides(role_b).column);
   // Hopper takes a narrow tile of TF32 only along k, and gains nothing on a small one.
   bool suits_tf32 = limits.tf32 && a_along_k && !scales_steps(p) && p.m > 32;
   bool wgmma = limits.has_wgmma && (bytes == 2 || suits_tf32);
@@ -103,7 +110,6 @@ Plan plan(Problem p, const GpuLimits& limits) {
   wgmma &= bytes == 2 || rows >= 64;
   bool by_columns = p.strides(role_out).column != 1;
   Tiling t = choose_tiling(p, rows, wgmma, limits);
-  Plan plan;
   auto packed = [&](Role role, bool along_rows, int64_t extent) {
     int chunk = 16 / info(p.operands[role].element).bytes;
     return extent % chunk == 0 && p.vector_width(role, along_rows) == chunk;
@@ -115,7 +121,7 @@ Plan plan(Problem p, const GpuLimits& limits) {
     return true;
   };
   bool a_packed = made_packed(role_a, a_along_k, a_along_k ? p.k : p.m);
-  bool b_packed = made_packed(role_b, !b_along_k, b_along_k ? p.k : p.n);
+  bool b_packed = !p.format && made_packed(role_b, !b_along_k, b_along_k ? p.k : p.n);
   int64_t tiles = tile_count(p, t);
   split_k(plan, p,
           limits.is_tuned ? std::min(limits.cores / tiles, p.k / gpu_tuning.least_split_depth)
@@ -129,7 +135,7 @@ Plan plan(Problem p, const GpuLimits& limits) {
   int out_bytes =
       by_columns ? t.wide * std::max(t.narrow * out_size, 128) : t.narrow * t.wide * out_size;
   int tile_bytes = std::max(stages * stage, out_bytes);
-  Launch launch = start_launch("gemm", p);
+  Launch launch = start_launch("gemm", p, limits);
   launch.config.number("narrow", t.narrow)
       .number("stack", p.blocks.m ? ceil_div(t.narrow, p.blocks.m) : 1)
       .number("wide", t.wide)
@@ -142,6 +148,8 @@ Plan plan(Problem p, const GpuLimits& limits) {
       .number("band", std::clamp<int64_t>(power_below(gpu_tuning.band_bytes / bytes / t.wide /
                                                       std::max<int64_t>(p.k, 1)),
                                           2, 16))
+      .number("prefetched_steps",
+              p.format && !p.has(role_rhs_mask) ? gpu_tuning.prefetched_steps : 0)
       .number("tile_bytes", tile_bytes)
       .flag("wgmma", wgmma)
       .flag("tf32", limits.tf32 && bytes == 4)
@@ -161,7 +169,6 @@ Plan plan(Problem p, const GpuLimits& limits) {
                t.strips * t.narrow / 2 * (scales_steps(p) ? 2 : 1) + gpu_tuning.spare_registers +
                    (wgmma && bytes == 4 ? 16 * t.strips : 0));
   add_tiles(plan, launch, p, t.narrow, t.wide, t.narrow * t.wide, limits);
-  return plan;
 }
 
 }  // namespace mk::gemm

@@ -5,6 +5,6 @@
 
 namespace mk::gemm {
 
-Plan plan(matmul::Problem problem, const GpuLimits& limits);
+void add_product(Plan& plan, matmul::Problem problem, const GpuLimits& limits);
 
 }  // namespace mk::gemm

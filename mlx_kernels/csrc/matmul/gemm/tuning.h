@@ -27,6 +27,8 @@ constexpr struct {
   Tiling out_masked_64 = {64, 128, 1, 74};
   Tiling other_64 = {64, 512, 2, 226};
   Tiling under_64 = {0, 256, 2, 110};
+  Tiling quantized_256 = {256, 128, 1, 200, 1};
+  Tiling quantized = {0, 128, 1, 110};
 } wgmma_tilings;
 
 // Without wgmma, on a GPU with more than 64 KB for a threadgroup.
@@ -52,6 +54,7 @@ constexpr struct {
   // An unaligned operand is copied if it meets this many lines of the other, with this much work
   // for each core. A copy reads the skipped blocks too.
   int copied_uses = 512, copied_uses_with_mask = 2048, copied_core_work = 1 << 22;
+  int prefetched_steps = 4;  // of a quantized operand
   int spare_registers = 64;  // beside a thread's sums
 } gpu_tuning;
 

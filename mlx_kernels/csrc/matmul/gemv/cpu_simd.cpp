@@ -7,7 +7,7 @@ namespace mk::MK_ISA {
 namespace {
 
 // A float32 sum of many like terms stops growing, so long products are summed in slabs of k.
-constexpr int row_slab_shift = 16, slab_columns = 4096;
+constexpr int row_slab_shift = 16, slab_columns = 1024;
 
 // Sizes in elements. Rows of x and y have room for one more vector.
 struct Layout {
@@ -43,6 +43,7 @@ class GemvWorker {
     columns_added_ = 0;
     for (int64_t term = 0; term < p_.terms; term++) {
       Operands<T> one = operands.term(term);
+      if (!one.exists()) continue;
       if (!same_vectors || p_.terms > 1) load_vectors(one, task);
       p_.along_k ? add_rows(one, task) : add_kept_columns(one, task);
     }
@@ -243,8 +244,8 @@ class GemvWorker {
 };
 
 size_t scratch_bytes(const CpuProduct& p) {
-  return (p.elements[role_a] == Element::f64 ? GemvWorker<double, double>::scratch_bytes
-                                             : GemvWorker<float, float>::scratch_bytes)(p);
+  return (p.element == Element::f64 ? GemvWorker<double, double>::scratch_bytes
+                                    : GemvWorker<float, float>::scratch_bytes)(p);
 }
 
 }  // namespace

@@ -15,6 +15,7 @@ struct Tiling {
   bool along_k;
   int threads, vectors, chunk, rows, k_lanes, batch;
   int64_t entries;
+  bool fragments;
 
   int tile_rows() const { return threads / k_lanes * rows; }
 };
@@ -25,9 +26,11 @@ int64_t tile_count(const Problem& p, const Tiling& t) {
 
 Tiling choose_tiling(const Problem& p, const GpuLimits& limits) {
   Tiling t{runs_along_k(p), 256, std::min<int>(power_above(p.n), 8)};
+  if (p.format && !t.along_k) t.vectors = std::min(t.vectors, 2);
   int64_t contiguous = t.along_k ? p.k : p.m;
   t.chunk = std::min<int64_t>(p.vector_width(role_a, t.along_k),
                               contiguous ? power_dividing(contiguous) : 1);
+  if (p.format) t.chunk = quantized::run_length(p.format.bits, p.format.group);
   t.entries = t.along_k ? p.k / t.chunk : p.k;
   t.rows = t.along_k ? 4 : t.chunk;
   bool sparse_tiles = p.has(role_out_mask);
@@ -35,7 +38,7 @@ Tiling choose_tiling(const Problem& p, const GpuLimits& limits) {
   if (t.along_k) {
     t.batch = sparse_tiles ? loads.row_major_masked : loads.row_major;
   } else {
-    t.batch = t.vectors > 2 ? loads.column_major_many_vectors : loads.column_major;
+    t.batch = t.vectors > 2 || p.format ? loads.column_major_many_vectors : loads.column_major;
   }
   // A tile within one block of rows can skip as a whole.
   int64_t most_rows = std::min<int64_t>(power_above(p.m), p.blocks.m >= 8 ? p.blocks.m : INT32_MAX);
@@ -56,6 +59,21 @@ Tiling choose_tiling(const Problem& p, const GpuLimits& limits) {
   return t;
 }
 
+// Four lanes share a row, and all simdgroups of a group share the tile's rows.
+Tiling fragment_tiling(const Problem& p, const GpuLimits& limits) {
+  Tiling t{true, 256, std::clamp<int>(power_above(p.n), 8, 32)};
+  t.fragments = true;
+  t.chunk = quantized::run_length(p.format.bits, p.format.group);
+  t.entries = p.k / t.chunk;
+  t.batch = 1;
+  t.threads = std::clamp<int64_t>(8 * power_above(t.entries / t.batch), simd_lanes, 256);
+  t.k_lanes = t.threads / 8;
+  t.rows = std::min(t.vectors > 8 ? 8 : 4, p.blocks.m ? p.blocks.m / 8 : 8);
+  while (t.rows > 2 && tile_count(p, t) < limits.cores * 3 / 4 * (t.vectors > 8 ? 1 : 2))
+    t.rows /= 2;
+  return t;
+}
+
 int64_t choose_splits(const Problem& p, const Tiling& t, const GpuLimits& limits) {
   bool uneven = !t.along_k && (p.has(role_out_mask) || t.vectors > 1);
   int64_t rounds = t.entries / (t.k_lanes * t.batch);
@@ -67,11 +85,14 @@ int64_t choose_splits(const Problem& p, const Tiling& t, const GpuLimits& limits
 
 }  // namespace
 
-Plan plan(Problem p, const GpuLimits& limits) {
+bool takes_fragments(const Problem& p, const GpuLimits& limits) {
+  return p.format && p.quantized_along_k && limits.has_pair_units && info(p.element()).bytes == 2;
+}
+
+void add_product(Plan& plan, Problem p, const GpuLimits& limits) {
   p = oriented(p);
-  Tiling t = choose_tiling(p, limits);
-  Plan plan;
-  split_k(plan, p, choose_splits(p, t, limits));
+  Tiling t = (takes_fragments(p, limits) ? fragment_tiling : choose_tiling)(p, limits);
+  split_k(plan, p, t.fragments ? 1 : choose_splits(p, t, limits));
   int64_t splits = p.split_depth ? p.batch[0].extent : 1;
 
   auto covers = [](int block, int extent) { return block == 0 || block >= extent; };
@@ -81,11 +102,15 @@ Plan plan(Problem p, const GpuLimits& limits) {
   int slab = t.threads * std::clamp<int64_t>(power_above(ceil_div(t.entries, splits * t.threads)),
                                              1, t.vectors > 2 ? 2 : 8 / t.vectors);
   // Simdgroups that share rows add their sums through threadgroup memory.
-  int sharing = t.along_k ? ceil_div(t.k_lanes, 32) : std::min(t.k_lanes, t.threads / 32);
-  int vectors_at_once = std::min<int>(t.vectors, power_below(2048 / (sharing * t.tile_rows())));
+  int sharing = t.fragments ? t.threads / 32
+                : t.along_k ? ceil_div(t.k_lanes, 32)
+                            : std::min(t.k_lanes, t.threads / 32);
+  int vectors_at_once =
+      t.fragments ? 8 : std::min<int>(t.vectors, power_below(2048 / (sharing * t.tile_rows())));
 
-  Launch launch = start_launch("gemv", p);
+  Launch launch = start_launch("gemv", p, limits);
   launch.config.flag("along_k", t.along_k)
+      .flag("fragments", t.fragments)
       .number("vectors", t.vectors)
       .number("chunk", t.chunk)
       .number("rows", t.rows)
@@ -98,14 +123,17 @@ Plan plan(Problem p, const GpuLimits& limits) {
       .flag("lhs_scales", scales(p, role_lhs_mask))
       .flag("has_threshold", p.has_threshold())
       .flag("threshold_array", p.has(role_threshold))
-      .flag("b_packed", t.along_k && p.vector_width(role_b, false) >= t.chunk);
+      .flag("b_packed", t.along_k && p.vector_width(role_b, false) >=
+                                         std::min(t.chunk, 16 / info(p.element()).bytes));
   launch.threads = t.threads;
   launch.threadgroup_bytes =
       4 * std::max(listed ? slab * (t.along_k ? 1 : 1 + t.vectors) + t.threads / 32 : 0,
                    sharing * t.tile_rows() * vectors_at_once);
-  launch.registers = t.vectors > 1 ? thread_registers.several : thread_registers.one_vector;
+  launch.registers =
+      (t.fragments ? t.rows * t.batch > 4 || t.vectors > 8 : t.vectors > 1 || p.format)
+          ? thread_registers.several
+          : thread_registers.one_vector;
   add_tiles(plan, launch, p, t.tile_rows(), t.vectors, t.tile_rows() * memory_work, limits);
-  return plan;
 }
 
 }  // namespace mk::gemv

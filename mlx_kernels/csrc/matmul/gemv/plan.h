@@ -5,6 +5,9 @@
 
 namespace mk::gemv {
 
-Plan plan(matmul::Problem problem, const GpuLimits& limits);
+// Whether the matrix units multiply, which makes further vectors cheap.
+bool takes_fragments(const matmul::Problem& problem, const GpuLimits& limits);
+
+void add_product(Plan& plan, matmul::Problem problem, const GpuLimits& limits);
 
 }  // namespace mk::gemv

@@ -3,10 +3,9 @@
 
 #include "csrc/broadcast/broadcast_like.h"
 #include "csrc/broadcast/sum_to.h"
-#include "csrc/matmul/gemm/cpu.h"
-#include "csrc/matmul/gemm/plan.h"
-#include "csrc/matmul/gemv/cpu.h"
-#include "csrc/matmul/gemv/plan.h"
+#include "csrc/matmul/ops/cpu_task.h"
+#include "csrc/matmul/ops/gpu_plan.h"
+#include "csrc/matmul/ops/gradient.h"
 #include "csrc/matmul/ops/shapes.h"
 #include "csrc/runtime/cache.h"
 #include "csrc/runtime/graph/op.h"
@@ -16,9 +15,6 @@ namespace mk::matmul {
 
 namespace {
 
-// Up to this many rows or columns, a product is bound by reading the other operand.
-constexpr int most_vectors = 8;
-
 template <typename Primitive>
 mx::array make(Arguments arguments, mx::Stream stream) {
   std::vector<mx::array> inputs;
@@ -26,7 +22,8 @@ mx::array make(Arguments arguments, mx::Stream stream) {
     const auto& array = arguments.arrays[role];
     arguments.settings.inputs[role] = array ? inputs.size() : -1;
     if (!array) continue;
-    bool constant = role >= role_threshold || !mx::issubdtype(array->dtype(), mx::floating);
+    bool constant =
+        role == role_threshold || role == role_out || !mx::issubdtype(array->dtype(), mx::floating);
     inputs.push_back(constant ? as_constant(*array, stream) : *array);
   }
   mx::Dtype dtype = inputs[0].dtype();
@@ -42,14 +39,23 @@ class BlockMaskedMM : public Op {
   const char* name() const override { return "MkBlockMaskedMM"; }
 
   std::vector<mx::Shape> output_shapes(const std::vector<mx::array>& inputs) override {
-    return {checked_shape(settings_.op, settings_, inputs)};
+    return {checked_shape(settings_, inputs)};
   }
 
   std::vector<mx::array> jvp(const std::vector<mx::array>& primals,
                              const std::vector<mx::array>& tangents,
                              const std::vector<int>& argnums) override {
-    return {multilinear_jvp(primals, tangents, argnums,
-                            [&](auto inputs) { return linear(arguments_of(inputs)); })};
+    return {sum_of_terms(primals, tangents, argnums, [&](int argnum, const mx::array& tangent) {
+      Arguments arguments = arguments_of(primals);
+      Role role = role_of(argnum);
+      arguments.arrays[role] = tangent;
+      // Scales and biases add up, where everything else multiplies.
+      if (settings_.format.coding == quantized::affine && Settings::is_part_of_b(role)) {
+        auto& other = arguments.arrays[role == role_scales ? role_biases : role_scales];
+        other = filled_like(*other, 0, other->dtype(), stream());
+      }
+      return product(without_fill_or_threshold(std::move(arguments)));
+    })};
   }
 
   std::vector<mx::array> vjp(const std::vector<mx::array>& primals,
@@ -59,14 +65,14 @@ class BlockMaskedMM : public Op {
     mx::array cotangent = mx::astype(cotangents[0], primals[0].dtype(), stream());
     std::vector<mx::array> gradients;
     for (int argnum : argnums) {
-      auto role = Role(std::ranges::find(settings_.inputs, argnum) - settings_.inputs.begin());
+      Role role = role_of(argnum);
       Arguments forward = arguments_of(primals);
       if (!settings_.vectors) {
-        gradients.push_back(gradient(role, forward, cotangent));
+        gradients.push_back(gradient_for(role, forward, cotangent));
         continue;
       }
       mx::array of_matrix =
-          gradient(role, as_matrices(forward), mx::expand_dims(cotangent, -1, stream()));
+          gradient_for(role, as_matrices(forward), mx::expand_dims(cotangent, -1, stream()));
       gradients.push_back(settings_.is_vector(role) ? mx::squeeze(of_matrix, -1, stream())
                                                     : of_matrix);
     }
@@ -78,12 +84,8 @@ class BlockMaskedMM : public Op {
     return block_masked_mm(std::move(arguments), stream());
   }
 
-  // The product without its fill and threshold.
-  mx::array linear(Arguments arguments) {
-    arguments.settings.fill = 0;
-    arguments.settings.threshold = -1;
-    arguments.arrays[role_threshold].reset();
-    return product(std::move(arguments));
+  Role role_of(int argnum) const {
+    return Role(std::ranges::find(settings_.inputs, argnum) - settings_.inputs.begin());
   }
 
   Arguments arguments_of(const std::vector<mx::array>& inputs) const {
@@ -102,76 +104,41 @@ class BlockMaskedMM : public Op {
       auto& array = arguments.arrays[role];
       if (!array) continue;
       array = batch_first(*array, axes[settings_.inputs[role]], stream());
-      rank = std::max<int>(rank, array->ndim() + settings_.is_vector(role));
+      if (!settings_.has_only_leading_axes(role))
+        rank = std::max<int>(rank, array->ndim() - settings_.matrix_axes(role));
     }
     for (int role = 0; role < roles; role++) {
       auto& array = arguments.arrays[role];
-      if (array) array = with_rank(*array, rank - settings_.is_vector(role), 1, stream());
+      if (array && !settings_.has_only_leading_axes(role))
+        array = with_rank(*array, rank + settings_.matrix_axes(role), 1, stream());
     }
-    arguments.settings.mapped++;
+    arguments.settings.mapped++, arguments.settings.leading++;
     return {product(std::move(arguments))};
   }
 
   void describe(std::string& key) const override {
     append(key, settings_.blocks, settings_.fill, settings_.threshold, settings_.inputs,
-           settings_.summed, settings_.mapped, settings_.vectors, settings_.unrounded);
+           settings_.summed, settings_.mapped, settings_.leading, settings_.vectors,
+           settings_.unrounded, settings_.format, settings_.transposed, settings_.sorted);
   }
 
   Plan gpu_plan(const Views& inputs, const GpuLimits& limits) const override {
-    Problem problem = make_problem(settings_, inputs);
-    // Hopper's tensor cores beat plain arithmetic from five vectors on, given enough tiles.
-    bool early = limits.has_wgmma && info(problem.element()).bytes == 2 &&
-                 problem.batch_count() * std::max(problem.m, problem.n) >= 32 * limits.cores;
-    return (suits_gemm(problem, early ? 4 : most_vectors) ? gemm::plan : gemv::plan)(problem,
-                                                                                     limits);
+    return plan_product(make_problem(settings_, inputs), limits);
   }
 
   CpuTask cpu_task() const override {
     return [settings = settings_](const Views& views, const void* const* inputs,
                                   void* const* outputs) {
-      Problem problem = make_problem(settings, views);
-      (suits_gemm(problem, most_vectors) ? gemm::run_on_cpu : gemv::run_on_cpu)(problem, inputs,
-                                                                                outputs[0]);
+      run_product(make_problem(settings, views), inputs, outputs[0]);
     };
   }
 
   Settings settings_;
 
  private:
-  // An operand's gradient is a product of the cotangent and the other operand, under the
-  // operand's own mask. A mask's is what it multiplies, times that one's unmasked gradient.
-  mx::array gradient(Role role, const Arguments& forward, const mx::array& cotangent) {
-    const auto& in = forward.arrays;
-    auto [m, n, k] = settings_.blocks;
-    if (role == role_out_mask) {
-      Arguments unmasked = forward;
-      unmasked.arrays[role] = all_kept(*in[role]);
-      unmasked.settings.unrounded = true;
-      return sum_like(*in[role], linear(unmasked), cotangent, {m, n}, stream());
-    }
-    bool left = role == role_a || role == role_lhs_mask;
-    const mx::array& operand = *in[left ? role_a : role_b];
-    Arguments backward = left ? Arguments{{cotangent, flipped(in[role_b]), in[role_lhs_mask],
-                                           in[role_out_mask], flipped(in[role_rhs_mask])},
-                                          {{m, k, n}}}
-                              : Arguments{{flipped(in[role_a]), cotangent, in[role_rhs_mask],
-                                           flipped(in[role_lhs_mask]), in[role_out_mask]},
-                                          {{k, n, m}}};
-    bool of_mask = role != role_a && role != role_b;
-    auto& mask = backward.arrays[role_out_mask];
-    if (of_mask) mask = all_kept(*mask);
-    // Where the operand was broadcast the kernel sums as it goes, if one mask serves all terms.
-    backward.arrays[role_out] = operand;
-    backward.settings.summed = !mask || !has_more_batches(*mask, operand);
-    backward.settings.unrounded = of_mask || !backward.settings.summed;
-    mx::array result = product(backward);
-    if (of_mask) {
-      mx::array values = broadcast_like(operand, result, stream());
-      return sum_like(*in[role], result, values,
-                      {backward.settings.blocks.m, backward.settings.blocks.n}, stream());
-    }
-    return backward.settings.summed ? with_rank(result, operand.ndim(), 0, stream())
-                                    : sum_like(operand, result, std::nullopt, {}, stream());
+  mx::array gradient_for(Role role, const Arguments& forward, const mx::array& cotangent) {
+    auto same_op = [&](Arguments arguments) { return product(std::move(arguments)); };
+    return gradient(role, forward, cotangent, same_op, stream());
   }
 
   Arguments as_matrices(Arguments arguments) {
@@ -181,16 +148,6 @@ class BlockMaskedMM : public Op {
     }
     arguments.settings.vectors = false;
     return arguments;
-  }
-
-  std::optional<mx::array> flipped(const std::optional<mx::array>& array) {
-    return array ? std::optional(mx::swapaxes(*array, -1, -2, stream())) : std::nullopt;
-  }
-
-  // Keeps every block, but still has the mask's batch shape.
-  mx::array all_kept(const mx::array& mask) {
-    mx::array bits = mx::astype(mx::stop_gradient(mask, stream()), mx::bool_, stream());
-    return mx::equal(bits, bits, stream());
   }
 };
 

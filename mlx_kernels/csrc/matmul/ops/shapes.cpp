@@ -6,37 +6,74 @@ namespace mk::matmul {
 
 namespace {
 
-constexpr const char* mm_names[] = {"a", "b", "mask_out", "mask_lhs", "mask_rhs", "", "an operand"};
-constexpr const char* gemv_names[] = {"mat",      "vec",       "mask_out",  "mask_mat",
-                                      "mask_vec", "threshold", "an operand"};
+const char* name_of(const Settings& settings, int role) {
+  constexpr const char* names[][3] = {{"a", "mat", "x"},
+                                      {"b", "vec", "w"},
+                                      {"mask_out", "mask_out"},
+                                      {"mask_lhs", "mask_mat"},
+                                      {"mask_rhs", "mask_vec", "mask_w"},
+                                      {"", "threshold"}};
+  constexpr const char* later[] = {"scales", "biases", "lhs_indices", "rhs_indices"};
+  if (role <= role_threshold) return names[role][settings.format ? 2 : settings.vectors];
+  return role <= role_b_index ? later[role - role_scales] : "an operand";
+}
+
+// One scale, and perhaps one bias, for each group of each stored row.
+void check_groups(const Settings& settings, const std::vector<mx::array>& inputs) {
+  auto [coding, bits, group] = settings.format;
+  const mx::array& w = inputs[role_b];
+  int64_t row_bits = 32 * int64_t(w.shape(-1));
+  if (row_bits % (bits * group) != 0 || row_bits / bits > INT32_MAX) {
+    refuse(
+        settings.op, "w has shape ", w.shape(), ", but with bits=", bits, " and group_size=", group,
+        " its last axis must be a multiple of ", bits * group / 32,
+        ", for fewer than 2^31 values. Pass the bits and group_size that it was quantized with.");
+  }
+  int axes = 2 + settings.is_stack(role_b), groups = row_bits / (bits * group);
+  for (Role role : {role_scales, role_biases}) {
+    if (role == role_biases && coding != quantized::affine) continue;
+    const mx::Shape& shape = inputs[settings.inputs[role]].shape();
+    if (shape.back() == groups &&
+        std::equal(shape.end() - axes, shape.end() - 1, w.shape().end() - axes))
+      continue;
+    mx::Shape expected = w.shape();
+    expected.back() = groups;
+    refuse(settings.op, name_of(settings, role), " has shape ", shape, ", but must have shape ",
+           expected, " for w of shape ", w.shape(), " with bits=", bits, " and group_size=", group,
+           ". Pass the bits and group_size that it was quantized with.");
+  }
+}
 
 }  // namespace
 
-mx::Shape checked_shape(const char* op, const Settings& settings,
-                        const std::vector<mx::array>& inputs) {
-  const auto& names = settings.vectors ? gemv_names : mm_names;
-  std::vector<mx::Shape> shapes;
-  for (int role = 0; role < roles; role++) {
-    if (!settings.has(Role(role))) continue;
-    shapes.push_back(inputs[settings.inputs[role]].shape());
-    if (settings.is_vector(role)) shapes.back().push_back(1);
-  }
+mx::Shape checked_shape(const Settings& settings, const std::vector<mx::array>& inputs) {
+  const char* op = settings.op;
+  if (settings.format) check_groups(settings, inputs);
+  Matrices matrices = matrices_of(settings, inputs);
   auto shown = [&](Role role) { return inputs[settings.inputs[role]].shape(); };
 
-  int m = shapes[0].end()[-2], k = shapes[0].back(), n = shapes[1].back();
-  if (shapes[1].end()[-2] != k) {
-    refuse(op, names[role_a], " has shape ", shown(role_a), " and ", names[role_b], " has shape ",
-           shown(role_b), ", but its inner size must be ", k, " too.");
+  int m = matrices[role_a]->rows(), k = matrices[role_a]->columns(),
+      n = matrices[role_b]->columns();
+  if (int depth = matrices[role_b]->rows(); depth != k) {
+    if (settings.format) {
+      refuse(op, "x has shape ", shown(role_a), ", but its last axis must be ", depth,
+             " for w of shape ", shown(role_b), " with bits=", settings.format.bits,
+             " and transpose=", settings.transposed ? "True." : "False.");
+    }
+    refuse(op, name_of(settings, role_a), " has shape ", shown(role_a), " and ",
+           name_of(settings, role_b), " has shape ", shown(role_b), ", but its inner size must be ",
+           k, " too.");
   }
   auto check_grid = [&](Role role, int rows, int columns, int row_block, int column_block) {
     if (!settings.has(role)) return;
-    const int* grid = shapes[settings.inputs[role]].end() - 2;
+    const int* grid = matrices[role]->shape.end() - 2;
     mx::Shape expected = {int(ceil_div(rows, row_block)), int(ceil_div(columns, column_block))};
     if ((grid[0] == 1 || grid[0] == expected[0]) && (grid[1] == 1 || grid[1] == expected[1]))
       return;
+    if (settings.transposed) std::swap(expected[0], expected[1]);
     if (settings.is_vector(role)) expected.pop_back();
-    refuse(op, names[role], " has shape ", shown(role), ", but must broadcast to ", expected,
-           " after its batch axes.");
+    refuse(op, name_of(settings, role), " has shape ", shown(role), ", but must broadcast to ",
+           expected, " after its batch axes.");
   };
   const Blocks& blocks = settings.blocks;
   check_grid(role_out_mask, m, n, blocks.m, blocks.n);
@@ -46,13 +83,11 @@ mx::Shape checked_shape(const char* op, const Settings& settings,
 
   mx::Shape batch;
   for (int role = 0; role < roles; role++) {
-    if (!settings.has(Role(role))) continue;
-    const mx::Shape& shape = shapes[settings.inputs[role]];
-    if (shape.size() == 2) continue;
+    if (!matrices[role] || matrices[role]->shape.size() == 2) continue;
     try {
-      batch = mx::broadcast_shapes(batch, mx::Shape(shape.begin(), shape.end() - 2));
+      batch = mx::broadcast_shapes(batch, matrices[role]->batch());
     } catch (const std::invalid_argument&) {
-      refuse(op, names[role], " has shape ", shown(Role(role)),
+      refuse(op, name_of(settings, role), " has shape ", shown(Role(role)),
              ", but its batch axes must broadcast with ", batch, ".");
     }
   }
@@ -63,7 +98,19 @@ mx::Shape checked_shape(const char* op, const Settings& settings,
            "This gradient was compiled for a mask that is the same for the whole batch. Compile it "
            "without shapeless=True.");
   }
-  mx::Shape shape = result_shape(settings, shapes);
+  Matrix result = result_matrix(settings, matrices);
+  mx::Shape& shape = result.shape;
+  if (settings.has(role_out_index)) {
+    int64_t terms = 1;
+    for (size_t d = settings.leading; d < batch.size(); d++) terms *= batch[d];
+    if (terms != matrices[role_order]->rows()) {
+      refuse(op,
+             "This gradient was compiled for indices that broadcast in another way. Compile it "
+             "without shapeless=True.");
+    }
+    shape.erase(shape.begin() + settings.leading, shape.end() - 2);
+    shape.insert(shape.end() - 2, int(result.stack_size));
+  }
   if (settings.vectors) shape.pop_back();
   return shape;
 }

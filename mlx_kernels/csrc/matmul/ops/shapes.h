@@ -5,8 +5,7 @@
 namespace mk::matmul {
 
 // The product's shape. Runs at the call, and again when a shapeless function meets new shapes.
-mx::Shape checked_shape(const char* op, const Settings& settings,
-                        const std::vector<mx::array>& inputs);
+mx::Shape checked_shape(const Settings& settings, const std::vector<mx::array>& inputs);
 
 // Whether `array` changes along a batch axis that `other` is broadcast over.
 bool has_more_batches(const mx::array& array, const mx::array& other, int first_axis = 0);
