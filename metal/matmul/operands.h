@@ -19,16 +19,19 @@ namespace matmul {
       device typename C::Out *out, constant matmul::Params<C::batch_rank + C::summed_rank>&params, \
       threadgroup float *memory, Position position
 
+#define MK_OPERANDS                                                  \
+  {a,      b,       out_mask, lhs_mask, rhs_mask, threshold, scales, \
+   biases, a_index, b_index,  order,    out,      &params}
+
 // Calls multiply_tile<C>(operands, tile, memory, index) for this group's tile. With segments, of
 // which the host does not know the count, a group may have none or several.
-#define MK_FOR_EACH_TILE(multiply_tile)                                                       \
-  for (uint turn = 0; turn == 0 || C::segmented; turn++) {                                    \
-    Operands<C> operands = {a,      b,       out_mask, lhs_mask, rhs_mask, threshold, scales, \
-                            biases, a_index, b_index,  order,    out,      &params};          \
-    int64_t tile = operands.select(position.group, turn);                                     \
-    if (C::segmented && tile < 0) break;                                                      \
-    if (turn > 0) barrier();                                                                  \
-    multiply_tile<C>(operands, tile, memory, position.index);                                 \
+#define MK_FOR_EACH_TILE(multiply_tile)                       \
+  for (uint turn = 0; turn == 0 || C::segmented; turn++) {    \
+    Operands<C> operands = MK_OPERANDS;                       \
+    int64_t tile = operands.select(position.group, turn);     \
+    if (C::segmented && tile < 0) break;                      \
+    if (turn > 0) barrier();                                  \
+    multiply_tile<C>(operands, tile, memory, position.index); \
   }
 
 // Quotient and remainder, in 32 bits where that is enough.
@@ -42,6 +45,8 @@ MK_INLINE int64_t quotient_of(int64_t number, int64_t divisor, thread int64_t& r
 template <typename C>
 struct Operands {
   using Format = typename C::Format;
+  // Whether the stored rows of the quantized operand are its rows, and not its columns.
+  MK_CONST bool by_rows = C::quantizes_a == C::quantized_along_k;
 
   const device typename C::A* a;
   const device typename C::B* b;
@@ -128,21 +133,36 @@ struct Operands {
   MK_INLINE quantized::Source<Format> run_at(uint stored_row, uint place) const thread {
     constexpr int length = quantized::run_length(Format::bits, Format::group);
     constexpr Role role = C::quantizes_a ? role_a : role_b;
-    // Whether stored rows are the operand's rows, and not its columns.
-    constexpr bool by_rows = C::quantizes_a == C::quantized_along_k;
     uint word = place / length * (length * Format::bits / 32), group = place / Format::group;
-    int64_t step = by_rows ? column_stride(role) : row_stride(role);
-    if (Format::words_per_load > 1) step = 1;
-    int64_t start = stored_row * (by_rows ? row_stride(role) : column_stride(role)) + word * step;
-    uint row = by_rows ? stored_row : group, column = by_rows ? group : stored_row;
-    quantized::Source<Format> source = {nullptr, step, scales + at(role_scales, row, column),
-                                        biases + at(role_biases, row, column)};
+    const device uint* words;
     if constexpr (C::quantizes_a) {
-      source.words = a + start;
+      words = a;
     } else {
-      source.words = b + start;
+      words = b;
     }
-    return source;
+    int64_t step = Format::words_per_load > 1 ? 1
+                   : by_rows                  ? column_stride(role)
+                                              : row_stride(role);
+    return {in_stored_row(words, role, stored_row, word * step), step,
+            in_stored_row(scales, role_scales, stored_row, group * group_stride(role_scales)),
+            in_stored_row(biases, role_biases, stored_row, group * group_stride(role_biases))};
+  }
+
+  MK_INLINE int64_t group_stride(Role role) const thread {
+    return C::dense_scales && (role == role_scales || Format::coding == quantized::affine) ? 1
+           : by_rows ? column_stride(role)
+                     : row_stride(role);
+  }
+
+  template <typename T>
+  MK_INLINE const device T* in_stored_row(const device T* start, Role role, uint stored_row,
+                                          int64_t offset) const thread {
+    // Biases that lie as the scales do share their arithmetic.
+    if (C::dense_scales && role == role_biases && Format::coding == quantized::affine)
+      role = role_scales;
+    start += stored_row * (by_rows ? row_stride(role) : column_stride(role));
+    // A GEMV has too many rows to keep three pointers for each.
+    return (C::quantizes_b && C::quantized_along_k ? as_base(start) : start) + offset;
   }
 
   MK_INLINE uint m() const thread {

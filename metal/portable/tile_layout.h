@@ -38,12 +38,29 @@ struct OperandTile {
 
 // copy_chunk copies an aligned chunk, or zeros. It may finish later: after commit_copies,
 // wait_for_copies<N> waits for all but the last N batches, and a barrier then shares them.
+// copy_words does the same for fewer bytes. Nothing narrower than a word can be copied so, and
+// copy_around copies the aligned Bytes around a value, which is then at place_within<Bytes>.
 #if defined(__METAL_VERSION__)
 
 template <typename T>
 MK_INLINE void copy_chunk(const device T* from, bool present, threadgroup T* to) {
   constexpr int chunk = 16 / sizeof(T);
   write_pack(present ? load_pack<chunk>(from) : zero_pack<chunk, T>(), to);
+}
+
+template <int Words>
+MK_INLINE void copy_words(const device uint* from, bool present, threadgroup uint* to) {
+  write_pack(load_pack_if<Words>(present, from), to);
+}
+
+template <int Bytes, typename T>
+MK_INLINE uint place_within(const device T*) {
+  return 0;
+}
+
+template <int Bytes, typename T>
+MK_INLINE void copy_around(const device T* from, bool present, threadgroup uint* to) {
+  write_pack(load_pack_if<1>(present, from), reinterpret_cast<threadgroup T*>(to));
 }
 
 MK_INLINE void commit_copies() {}
@@ -63,6 +80,32 @@ MK_INLINE void copy_chunk(const T* from, bool present, T* to) {
       "{ .reg .pred absent; setp.eq.u32 absent, %2, 0;"
       "  cp.async.cg.shared.global [%0], [%1], 16, absent; }" ::"r"(shared_address(to)),
       "l"(from), "r"(uint(present)));
+}
+
+template <int Words>
+MK_INLINE void copy_words(const uint* from, bool present, uint* to) {
+  if constexpr (Words == 4) {
+    asm volatile(
+        "{ .reg .pred absent; setp.eq.u32 absent, %2, 0;"
+        "  cp.async.cg.shared.global.L2::128B [%0], [%1], 16, absent; }" ::"r"(shared_address(to)),
+        "l"(from), "r"(uint(present)));
+  } else {
+    asm volatile(
+        "{ .reg .pred absent; setp.eq.u32 absent, %2, 0;"
+        "  cp.async.ca.shared.global.L2::128B [%0], [%1], %3, absent; }" ::"r"(shared_address(to)),
+        "l"(from), "r"(uint(present)), "n"(4 * Words));
+  }
+}
+
+template <int Bytes, typename T>
+MK_INLINE uint place_within(const T* address) {
+  return uint(reinterpret_cast<uint64_t>(address)) % Bytes;
+}
+
+template <int Bytes, typename T>
+MK_INLINE void copy_around(const T* from, bool present, uint* to) {
+  uint64_t address = reinterpret_cast<uint64_t>(from) / Bytes * Bytes;
+  copy_words<Bytes / 4>(reinterpret_cast<const uint*>(address), present, to);
 }
 
 MK_INLINE void commit_copies() {

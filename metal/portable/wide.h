@@ -70,6 +70,11 @@ MK_INLINE Pack<T, N> load_pack_if(bool present, const device T* from) {
 template <typename T>
 MK_INLINE void prefetch(const device T*) {}
 
+template <typename T>
+MK_INLINE const device T* as_base(const device T* pointer) {
+  return pointer;
+}
+
 #else
 
 // For data that is read once. It takes no branch, and no room in the first-level cache.
@@ -92,6 +97,15 @@ MK_INLINE Pack<T, N> load_pack_if(bool present, const T* from) {
 template <typename T>
 MK_INLINE void prefetch(const T* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+// Makes a loop keep this pointer, and add to it in one instruction. The compiler would keep an
+// offset, and take four.
+template <typename T>
+MK_INLINE const T* as_base(const T* pointer) {
+  asm("" : "+l"(pointer));
+  __builtin_assume(__isGlobal(pointer));
+  return pointer;
 }
 
 // Half-precision values convert two to an instruction.

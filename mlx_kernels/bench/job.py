@@ -30,6 +30,9 @@ class Job:
     slack: float = 1
     # Other builds of our CPU kernels to time, such as "avx2".
     variants: tuple[str, ...] = ()
+    # If set, a call makes that many products, and times are for one. Each call's result is the next
+    # one's first input, so that a GPU cannot overlap them.
+    chain: int = 0
 
 
 @dataclass(frozen=True)

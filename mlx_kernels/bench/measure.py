@@ -50,7 +50,8 @@ def measure(job: Job, rounds: int) -> Result:
     sets = [inputs] + [job.make_inputs() for _ in range(min(copies, MAX_INPUT_SETS) - 1 + on_gpu())]
     mx.eval(sets)
     runners = {
-        name: _queued(op, sets, one_by_one) for name, op in {OURS: job.ours, **job.rivals}.items()
+        name: _chained(op, sets) if job.chain else _queued(op, sets, one_by_one)
+        for name, op in {OURS: job.ours, **job.rivals}.items()
     }
     runners |= {f"{OURS}, {name}": _with_simd(name, runners[OURS]) for name in job.variants}
     for name, peer in job.peers.items():
@@ -64,7 +65,9 @@ def measure(job: Job, rounds: int) -> Result:
         if not on_gpu():
             _wait_for_idle_threads()
         seconds[name].append(_time(runner, *turns[name]))
-    medians = {name: statistics.median(times) * 1e6 for name, times in seconds.items()}
+    medians = {
+        name: statistics.median(times) * 1e6 / (job.chain or 1) for name, times in seconds.items()
+    }
     return Result(job.group, job.name, medians, error, correct, first_call, memory_ratio)
 
 
@@ -145,6 +148,18 @@ def _queued(op: Op, sets: Sequence[Inputs], one_by_one: bool = False) -> Runner:
     def run(calls: int) -> None:
         for count in [1] * calls if one_by_one else [calls]:
             mx.eval([op(*next(turns)) for _ in range(count)])
+
+    return run
+
+
+def _chained(op: Op, sets: Sequence[Inputs]) -> Runner:
+    turns = itertools.cycle(sets)
+
+    def run(calls: int) -> None:
+        x = sets[0][0]
+        for _, *others in itertools.islice(turns, calls):
+            x = op(x, *others)
+        mx.eval(x)
 
     return run
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import mlx.core as mx
 
-from mlx_kernels.bench import fft, gemm, gemv, hadamard, layers, reduce, signal
+from mlx_kernels.bench import fft, gemm, gemv, hadamard, layers, quantized, reduce, signal
 from mlx_kernels.bench.job import Job, Result
 from mlx_kernels.bench.measure import measure
 
@@ -14,6 +14,7 @@ FAMILIES = {
     "hadamard": hadamard,
     "gemm": gemm,
     "gemv": gemv,
+    "quantized": quantized,
     "reduce": reduce,
     "fft": fft,
     "signal": signal,

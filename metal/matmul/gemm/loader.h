@@ -51,14 +51,13 @@ struct Loader {
     if (packed && Shape::along_k) k_stride = 1;
     if (packed && !Shape::along_k) line_stride = 1;
     if (is_idle()) return;
-    // What all of this thread's chunks share: a depth, or a line.
     const device T* from;
     if constexpr (IsWide) {
       from = operands.b;
     } else {
       from = operands.a;
     }
-    from += Shape::along_k ? step.depth(column) * k_stride : lines[0] * line_stride;
+    if (!Shape::along_k) from = as_base(from + lines[0] * line_stride);
     MK_UNROLL
     for (int i = 0; i < count; i++) {
       uint line = lines[Shape::along_k ? i : 0];
@@ -66,7 +65,8 @@ struct Loader {
       bool present = depth < operands.k();
       if (IsWide && C::has_rhs_mask) present = present && operands.rhs_scale(depth, line) != 0.0f;
       if (!IsWide && C::stack > 1) present = present && operands.lhs_scale(line, depth) != 0.0f;
-      const device T* source = from + (Shape::along_k ? line * line_stride : depth * k_stride);
+      const device T* source =
+          (Shape::along_k ? as_base(from + line * line_stride) : from) + depth * k_stride;
       threadgroup T* target = to + offset(i);
       if constexpr (packed) {
         copy_chunk(source, present, target);
@@ -76,9 +76,6 @@ struct Loader {
       }
     }
   }
-
-  // Its copies need no second phase.
-  MK_INLINE void deliver(threadgroup T*) const thread {}
 
   MK_INLINE bool is_idle() const thread { return chunks < C::threads && row >= chunks / per_row; }
 

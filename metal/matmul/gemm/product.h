@@ -11,16 +11,22 @@
 namespace mk {
 namespace gemm {
 
+// Where a step is in each of the rings, and its number in the walk.
+struct Stages {
+  uint narrow, wide, slot, number;
+};
+
 template <typename C>
 struct Pipeline {
   using T = typename C::T;
   using Wide = WideTile<C>;
   using Narrow = NarrowTile<C>;
-  MK_CONST uint stage_size = Wide::Layout::size + Narrow::Layout::size;
   // Steps on their way while one is multiplied. C::lag more stages are still being read.
   MK_CONST int ahead = C::stages - 1 - C::lag;
-  // Whether a step of the wide operand is delivered only as the next one is loaded.
-  MK_CONST bool delivers_late = C::quantizes_b && ahead > 1;
+  // Staged runs are a step further ahead. They are decoded just before their product, so few wide
+  // tiles are needed.
+  MK_CONST int lead = C::stages_runs, known = ahead + lead;
+  MK_CONST int wide_stages = C::stages_runs ? 2 + C::lag : C::stages;
 
   TileProduct<C, Wide, Narrow, C::strips> product;
   typename Either<C::quantizes_b, QuantizedLoader<C, Wide>, Loader<C, Wide, true> >::Type wide;
@@ -29,54 +35,90 @@ struct Pipeline {
   threadgroup T* memory;
   uint line, lane;
 
+  // The three rings in threadgroup memory.
+  MK_INLINE threadgroup T* wide_tile(uint stage) const thread {
+    return memory + stage * Wide::Layout::size;
+  }
+  MK_INLINE threadgroup T* narrow_tile(uint stage) const thread {
+    return wide_tile(wide_stages) + stage * Narrow::Layout::size;
+  }
+  MK_INLINE threadgroup uint* staged_runs() const thread {
+    return reinterpret_cast<threadgroup uint*>(narrow_tile(C::stages));
+  }
+
+  static MK_INLINE uint after(uint stage, uint count) { return stage + 1 == count ? 0 : stage + 1; }
+
   MK_INLINE void add_term(const thread Operands<C>& operands, const thread Tile<C>& tile) thread {
     walk.start(operands, tile, lane);
-    Step<C> steps[ahead + 1];
+    Step<C> steps[known + 1];
     MK_UNROLL
-    for (int i = 0; i < ahead || i == 0; i++) steps[i] = fetch(operands, tile, i, i == 0);
-    if (steps[0].starts[0] >= operands.k()) return;
-    for (uint stage = 0;; stage = stage + 1 == C::stages ? 0 : stage + 1) {
+    for (int i = 0; i < known || i == 0; i++) {
+      steps[i] = walk.next(operands, tile, lane);
+      if (i == 0 && steps[0].starts[0] >= operands.k()) return;
+      fetch_runs(operands, steps[i], i, i);
+      if (i >= lead) fetch_tiles(operands, steps[i - lead], i - lead);
+      commit_copies();
+    }
+    if constexpr (C::stages_runs) {
+      wait_for_copies<ahead>();
+      wide.deliver(operands, steps[0], 0, 0, staged_runs(), wide_tile(0));
+    }
+    // Whichever of the two is asynchronous starts first. Staggered, half of the simdgroups load
+    // while the others multiply.
+    bool multiply_first = ahead == 0 || (C::wgmma && !C::scales_steps);
+    if (C::staggered) multiply_first = line < C::wide / 2;
+    for (Stages at = {0, 0, 0, 0};;) {
       wait_for_copies<(ahead > 0 ? ahead - 1 : 0)>();
       MK_UNROLL
       for (int i = 0; i < narrow.count && !narrow.is_idle(); i++)
-        product.prepare(memory + stage * stage_size + Wide::Layout::size + narrow.offset(i));
+        product.prepare(narrow_tile(at.narrow) + narrow.offset(i));
       product.share();
       barrier();
-      // Whichever of the two is asynchronous starts first.
-      constexpr bool multiply_first = ahead == 0 || (C::wgmma && !C::scales_steps);
-      if constexpr (multiply_first) multiply(operands, tile, steps[0], stage);
+      Stages next = {after(at.narrow, C::stages), after(at.wide, wide_stages),
+                     after(at.slot, known), at.number + 1};
+      if (!multiply_first) look_ahead(operands, tile, steps, at, next);
+      multiply(operands, tile, steps[0], wide_tile(at.wide), narrow_tile(at.narrow));
       if constexpr (ahead == 0) {
         product.template wait<0>();
         barrier();
       }
-      steps[ahead] = fetch(operands, tile, (stage + ahead) % C::stages, false);
-      if constexpr (!multiply_first) multiply(operands, tile, steps[0], stage);
+      if (multiply_first) look_ahead(operands, tile, steps, at, next);
       MK_UNROLL
-      for (int i = 0; i < ahead; i++) steps[i] = steps[i + 1];
+      for (int i = 0; i < known; i++) steps[i] = steps[i + 1];
       if (steps[0].starts[0] >= operands.k()) break;
+      at = next;
       product.template wait<C::lag>();
     }
     product.template wait<0>();
   }
 
-  MK_INLINE Step<C> fetch(const thread Operands<C>& operands, const thread Tile<C>& tile,
-                          uint stage, bool is_first) thread {
-    if (delivers_late && !is_first)
-      wide.deliver(memory + (stage == 0 ? C::stages - 1 : stage - 1) * stage_size);
-    Step<C> step = walk.next(operands, tile, lane);
-    if (step.starts[0] < operands.k()) {
-      wide.load(operands, step, memory + stage * stage_size);
-      narrow.load(operands, step, memory + stage * stage_size + Wide::Layout::size);
-      if (!delivers_late) wide.deliver(memory + stage * stage_size);
-    }
+  MK_INLINE void look_ahead(const thread Operands<C>& operands, const thread Tile<C>& tile,
+                            thread Step<C>* steps, Stages at, Stages next) thread {
+    steps[known] = walk.next(operands, tile, lane);
+    fetch_runs(operands, steps[known], at.number + known, at.slot);
+    fetch_tiles(operands, steps[ahead], (at.narrow + ahead) % C::stages);
     commit_copies();
-    return step;
+    // After the last step this decodes what happens to be there, and nothing reads that.
+    if constexpr (C::stages_runs)
+      wide.deliver(operands, steps[1], next.number, next.slot, staged_runs(), wide_tile(next.wide));
+  }
+
+  MK_INLINE void fetch_runs(const thread Operands<C>& operands, Step<C> step, uint number,
+                            uint slot) thread {
+    if constexpr (C::stages_runs) {
+      if (step.starts[0] < operands.k()) wide.stage(operands, step, number, slot, staged_runs());
+    }
+  }
+
+  MK_INLINE void fetch_tiles(const thread Operands<C>& operands, Step<C> step, uint stage) thread {
+    if (step.starts[0] >= operands.k()) return;
+    if (!C::stages_runs) wide.load(operands, step, wide_tile(stage));
+    narrow.load(operands, step, narrow_tile(stage));
   }
 
   MK_INLINE void multiply(const thread Operands<C>& operands, const thread Tile<C>& tile,
-                          Step<C> step, uint stage) thread {
-    const threadgroup T* left = memory + stage * stage_size;
-    const threadgroup T* right = left + Wide::Layout::size;
+                          Step<C> step, const threadgroup T* left,
+                          const threadgroup T* right) thread {
     if constexpr (C::scales_steps) {
       // Each block's product is scaled in float32, so half precision still rounds once.
       MK_UNROLL

@@ -1,9 +1,11 @@
-// One thread's share of bringing a step of a quantized operand into threadgroup memory. `load` asks
-// for its runs, and `deliver` decodes them, so that the product sees an ordinary wide tile.
+// One thread's share of bringing a step of a quantized operand into threadgroup memory, where the
+// product finds an ordinary wide tile. `load` does that at once. Or `stage` starts to copy the
+// runs, and `deliver` decodes them later. A thread decodes what it copied, so that takes no
+// barrier.
 #pragma once
 
 #include "metal/matmul/gemm/schedule.h"
-#include "metal/portable/tile_layout.h"
+#include "metal/quantized/staging.h"
 
 namespace mk {
 namespace gemm {
@@ -19,9 +21,11 @@ struct QuantizedLoader {
   MK_CONST uint per_row = Shape::Layout::width / Run::length;
   MK_CONST uint rows = Shape::along_k ? Shape::lines : Shape::depth;
 
+  using Staging =
+      quantized::Staging<typename C::Format, runs, C::stages - C::lag, C::scales_per_step>;
+
   uint index;
   uint lines[count];
-  Run pending[count];
 
   MK_INLINE void start(const thread Operands<C>& operands, const thread Tile<C>& tile,
                        uint thread_index) thread {
@@ -33,31 +37,56 @@ struct QuantizedLoader {
       lines[i] = min(tile.column((Shape::along_k ? row(i) : column(i)) % Shape::lines), last);
   }
 
-  MK_INLINE void load(const thread Operands<C>& operands, Step<C> step, threadgroup T*) thread {
+  MK_INLINE void load(const thread Operands<C>& operands, Step<C> step,
+                      threadgroup T* to) const thread {
     MK_UNROLL
     for (int i = 0; i < count && !is_idle(); i++) {
-      uint depth = step.depth(Shape::along_k ? column(i) : row(i));
-      bool present = depth < operands.k() && operands.rhs_scale(depth, lines[i]) != 0.0f;
-      pending[i].load(present, source(operands, lines[i], depth));
-      // A load has one step to arrive, which is too short for the main memory.
-      uint later = depth + C::prefetched_steps * Shape::depth;
-      if (C::prefetched_steps > 0 && later < operands.k())
-        prefetch(source(operands, lines[i], later).words);
+      Run run;
+      run.load(is_present(operands, step, i), source(operands, step, i));
+      write(run, i, to);
     }
   }
 
-  MK_INLINE void deliver(threadgroup T* to) const thread {
+  MK_INLINE void stage(const thread Operands<C>& operands, Step<C> step, uint number, uint slot,
+                       threadgroup uint* memory) const thread {
     MK_UNROLL
     for (int i = 0; i < count && !is_idle(); i++) {
-      MK_UNROLL
-      for (uint first = 0; first < Run::length; first += chunk)
-        pending[i].write_chunk(first, to + Shape::Layout::offset(row(i), column(i) + first));
+      Staging staging = {memory, index + i * C::threads};
+      staging.start_copies(is_present(operands, step, i), source(operands, step, i), number, slot);
     }
   }
 
-  static MK_INLINE quantized::Source<typename C::Format> source(const thread Operands<C>& operands,
-                                                                uint line, uint depth) {
-    return Shape::along_k ? operands.run_at(line, depth) : operands.run_at(depth, line);
+  MK_INLINE void deliver(const thread Operands<C>& operands, Step<C> step, uint number, uint slot,
+                         threadgroup uint* memory, threadgroup T* to) const thread {
+    MK_UNROLL
+    for (int i = 0; i < count && !is_idle(); i++) {
+      Staging staging = {memory, index + i * C::threads};
+      write(staging.read(is_present(operands, step, i), source(operands, step, i), number, slot), i,
+            to);
+    }
+  }
+
+  MK_INLINE uint depth(Step<C> step, int i) const thread {
+    return step.depth(Shape::along_k ? column(i) : row(i));
+  }
+
+  MK_INLINE bool is_present(const thread Operands<C>& operands, Step<C> step, int i) const thread {
+    // The walk has skipped the steps that a tile of one block does not keep.
+    return (C::whole_steps || depth(step, i) < operands.k()) &&
+           (C::piece == C::wide ||
+            operands.rhs_scale(min(depth(step, i), operands.k() - 1), lines[i]) != 0.0f);
+  }
+
+  MK_INLINE quantized::Source<typename C::Format> source(const thread Operands<C>& operands,
+                                                         Step<C> step, int i) const thread {
+    return Shape::along_k ? operands.run_at(lines[i], depth(step, i))
+                          : operands.run_at(depth(step, i), lines[i]);
+  }
+
+  MK_INLINE void write(Run run, int i, threadgroup T* to) const thread {
+    MK_UNROLL
+    for (uint first = 0; first < Run::length; first += chunk)
+      run.write_chunk(first, to + Shape::Layout::offset(row(i), column(i) + first));
   }
 
   MK_INLINE bool is_idle() const thread { return runs < C::threads && index >= runs; }

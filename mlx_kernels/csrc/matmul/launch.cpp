@@ -93,6 +93,7 @@ Launch start_launch(const std::string& family, const Problem& p, const GpuLimits
       .flag("has_rhs_mask", p.has(role_rhs_mask))
       .flag("quantizes_a", p.is_quantized(role_a))
       .flag("quantizes_b", p.is_quantized(role_b))
+      .flag("dense_scales", p.has_dense_scales())
       .flag("quantized_along_k", p.quantized_along_k)
       .flag("gathers_a", p.has(role_a_index))
       .flag("gathers_b", p.has(role_b_index))

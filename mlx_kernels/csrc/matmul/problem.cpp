@@ -73,6 +73,13 @@ int64_t Problem::terms() const {
   return size_of(summed);
 }
 
+bool Problem::has_dense_scales() const {
+  auto [row, column] = strides(role_scales);
+  bool alike = strides(role_biases).row == row && strides(role_biases).column == column;
+  return format && (is_quantized(role_a) == quantized_along_k ? column : row) == 1 &&
+         (alike || format.coding != quantized::affine);
+}
+
 bool Problem::joins_rows() const {
   if (!sorted || m != 1 || batch.size() != 1 || !summed.empty()) return false;
   const int64_t* steps = batch[0].strides;

@@ -36,6 +36,8 @@ struct Problem {
   bool segmented = false;
 
   bool is_quantized(Role role) const { return format && role == quantized_role; }
+  // Whether the scales of a stored row are neighbours, and any biases lie as the scales do.
+  bool has_dense_scales() const;
   bool gathers() const { return has(role_a_index) || has(role_b_index); }
   // Then the innermost batch dimension goes over the output's stack.
   bool scatters() const { return has(role_out_index); }

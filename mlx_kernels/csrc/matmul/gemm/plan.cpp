@@ -2,6 +2,7 @@
 
 #include "csrc/matmul/gemm/realign.h"
 #include "csrc/matmul/gemm/tuning.h"
+#include "csrc/matmul/gemm/unpack.h"
 #include "csrc/matmul/launch.h"
 #include "csrc/runtime/arithmetic.h"
 
@@ -28,8 +29,35 @@ bool has_small_memory(const GpuLimits& limits) {
   return limits.threadgroup_bytes <= 64 << 10;
 }
 
-int stage_bytes(const Tiling& t, bool a_along_k, int bytes, int step_bytes) {
-  return step_bytes * (t.wide + (a_along_k ? t.narrow : std::max(t.narrow, 128 / bytes)));
+// The stages in threadgroup memory. See Pipeline in metal/matmul/gemm/product.h.
+struct Rings {
+  int stages, bytes;
+  bool stages_runs;
+};
+
+Rings choose_rings(const Problem& p, const Tiling& t, bool a_along_k, int step_bytes,
+                   const GpuLimits& limits) {
+  int bytes = info(p.element()).bytes,
+      room = std::min(limits.threadgroup_bytes - 1024, t.kilobytes << 10);
+  int wide = step_bytes * t.wide;
+  int narrow = step_bytes * (a_along_k ? t.narrow : std::max(t.narrow, 128 / bytes));
+  if (p.format) {
+    int run = quantized::run_length(p.format.bits, p.format.group), runs = wide / bytes / run;
+    int codes = runs * run * p.format.bits / 8;
+    int fixed = (2 + t.lag) * wide + (1 + t.lag) * narrow + codes + 64 * runs;
+    int ahead = std::min((room - fixed) / (narrow + codes), gpu_tuning.most_staged_steps);
+    if (ahead >= 2) return {ahead + 1 + t.lag, fixed + ahead * (narrow + codes), true};
+  }
+  int stages = std::clamp(room / (wide + narrow), 1 + t.lag, 8);
+  return {stages, stages * (wide + narrow), false};
+}
+
+// Or 0 if a thread's scales do not follow each other closely. See metal/quantized/staging.h.
+int scales_per_step(const Problem& p, int depth, const GpuLimits& limits) {
+  if (!p.has_dense_scales() || !p.quantized_along_k || p.has(role_rhs_mask) ||
+      !limits.has_pair_units)
+    return 0;
+  return ceil_div(depth, p.format.group);
 }
 
 bool scales_steps(const Problem& p) {
@@ -41,7 +69,7 @@ Tiling wgmma_tiling(const Problem& p, int narrow) {
   const auto& tilings = wgmma_tilings;
   bool skips = p.has(role_lhs_mask) || p.has(role_out_mask);
   if (p.element() == Element::f32) return narrow == 128 ? tilings.tf32_128 : tilings.tf32_64;
-  if (p.format) return narrow == 256 ? tilings.quantized_256 : tilings.quantized;
+  if (p.format) return p.segmented ? tilings.quantized_segments : tilings.quantized;
   if (scales_steps(p)) return narrow == 128 ? tilings.scaled_128 : tilings.scaled;
   if (narrow == 128) return skips ? tilings.masked_128 : tilings.dense_128;
   if (narrow < 64) return tilings.under_64;
@@ -72,14 +100,20 @@ Tiling choose_tiling(const Problem& p, int rows, bool wgmma, const GpuLimits& li
   if (p.format && p.blocks.n != 0 && p.blocks.n < t.wide)
     t = {std::min(t.narrow, 128), std::max(p.blocks.n, 64), 1, gpu_tuning.kilobytes_of_two};
   // Smaller tiles where large ones would be mostly empty, or too few to fill the cores.
-  auto too_few = [&] { return tile_count(p, t) < limits.cores * (t.wide > 256 ? 8 : 3) / 4; };
+  // Each tile of a quantized operand is decoded anew, so k is split sooner than tiles shrink.
+  int splits = p.format && wgmma && !p.segmented
+                   ? std::clamp<int64_t>(p.k / gpu_tuning.least_quantized_split_depth, 1, 4)
+                   : 1;
+  auto too_few = [&] {
+    return splits * tile_count(p, t) < limits.cores * (t.wide > 256 ? 8 : 3) / 4;
+  };
   while (t.wide > 64 && (t.wide >= 2 * p.n || too_few())) {
     (t.wide > t.narrow || t.wide >= 2 * p.n ? t.wide : t.narrow) /= 2;
     t = {t.narrow, t.wide, t.wide == 256 ? 2 : 1,
          std::min(t.kilobytes, t.wide == 256 || t.narrow == 128 ? gpu_tuning.kilobytes_of_two
                                                                 : gpu_tuning.kilobytes_of_three)};
   }
-  if (too_few() && p.k < gpu_tuning.shallow_depth) t.narrow = std::min(t.narrow, 32);
+  if (!p.format && too_few() && p.k < gpu_tuning.shallow_depth) t.narrow = std::min(t.narrow, 32);
   return t;
 }
 
@@ -94,9 +128,18 @@ bool is_worth_copying(const Problem& p, Role role, const GpuLimits& limits) {
          work >= double(limits.cores) * gpu_tuning.copied_core_work;
 }
 
+// The tiles would decode each weight once for every few hundred rows. That takes no time of its
+// own, but a Hopper GPU is bound by its power, which decoding uses up.
+bool is_worth_unpacking(const Problem& p, const GpuLimits& limits) {
+  return limits.has_wgmma && p.format && p.m >= gpu_tuning.least_unpacking_rows &&
+         p.batch.empty() && p.summed.empty() && !p.gathers() && !p.has(role_rhs_mask) && p.k > 0 &&
+         p.n * p.k * info(p.element()).bytes <= gpu_tuning.most_unpacked_bytes;
+}
+
 }  // namespace
 
 void add_product(Plan& plan, Problem p, const GpuLimits& limits) {
+  if (is_worth_unpacking(p, limits)) unpack(plan, p, limits);
   if (should_transpose(p)) p = p.transposed();
   int step_bytes = has_small_memory(limits) && !p.format ? small_memory.step_bytes : 128;
   int bytes = info(p.element()).bytes, depth = step_bytes / bytes;
@@ -123,33 +166,35 @@ void add_product(Plan& plan, Problem p, const GpuLimits& limits) {
   bool a_packed = made_packed(role_a, a_along_k, a_along_k ? p.k : p.m);
   bool b_packed = !p.format && made_packed(role_b, !b_along_k, b_along_k ? p.k : p.n);
   int64_t tiles = tile_count(p, t);
-  split_k(plan, p,
-          limits.is_tuned ? std::min(limits.cores / tiles, p.k / gpu_tuning.least_split_depth)
-                          : std::min(ceil_div(limits.cores, tiles),
-                                     p.k / gpu_tuning.least_untuned_split_depth));
-  int stage = stage_bytes(t, a_along_k, bytes, step_bytes),
-      out_size = info(p.operands[role_out].element).bytes;
-  int stages =
-      std::clamp(std::min(limits.threadgroup_bytes - 1024, t.kilobytes << 10) / stage, 1, 8);
+  split_k(
+      plan, p,
+      limits.is_tuned
+          ? std::min(limits.cores / tiles, p.k / (p.format ? gpu_tuning.least_quantized_split_depth
+                                                           : gpu_tuning.least_split_depth))
+          : std::min(ceil_div(limits.cores, tiles), p.k / gpu_tuning.least_untuned_split_depth));
+  Rings rings = choose_rings(p, t, a_along_k, step_bytes, limits);
+  int out_size = info(p.operands[role_out].element).bytes;
 
   int out_bytes =
       by_columns ? t.wide * std::max(t.narrow * out_size, 128) : t.narrow * t.wide * out_size;
-  int tile_bytes = std::max(stages * stage, out_bytes);
+  int tile_bytes = std::max(rings.bytes, out_bytes);
   Launch launch = start_launch("gemm", p, limits);
   launch.config.number("narrow", t.narrow)
       .number("stack", p.blocks.m ? ceil_div(t.narrow, p.blocks.m) : 1)
       .number("wide", t.wide)
       .number("strips", t.strips)
       .number("step_bytes", step_bytes)
-      .number("stages", stages)
+      .number("stages", rings.stages)
+      .flag("stages_runs", rings.stages_runs)
+      .flag("staggered", wgmma && t.wide > 64 && t.lag && p.format)
+      .flag("whole_steps", p.format && p.k % depth == 0 && (p.blocks.k == 0 || p.blocks.k >= depth))
+      .number("scales_per_step", scales_per_step(p, depth, limits))
       .number("lag", t.lag)
       .number("piece", std::min(p.blocks.n ? p.blocks.n : t.wide, t.wide))
       .number("unit", std::min(p.blocks.k ? p.blocks.k : depth, depth))
       .number("band", std::clamp<int64_t>(power_below(gpu_tuning.band_bytes / bytes / t.wide /
                                                       std::max<int64_t>(p.k, 1)),
                                           2, 16))
-      .number("prefetched_steps",
-              p.format && !p.has(role_rhs_mask) ? gpu_tuning.prefetched_steps : 0)
       .number("tile_bytes", tile_bytes)
       .flag("wgmma", wgmma)
       .flag("tf32", limits.tf32 && bytes == 4)

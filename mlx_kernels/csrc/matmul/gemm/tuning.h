@@ -27,8 +27,8 @@ constexpr struct {
   Tiling out_masked_64 = {64, 128, 1, 74};
   Tiling other_64 = {64, 512, 2, 226};
   Tiling under_64 = {0, 256, 2, 110};
-  Tiling quantized_256 = {256, 128, 1, 200, 1};
-  Tiling quantized = {0, 128, 1, 110};
+  Tiling quantized = {0, 128, 1, 227, 1};
+  Tiling quantized_segments = {0, 128, 1, 110};
 } wgmma_tilings;
 
 // Without wgmma, on a GPU with more than 64 KB for a threadgroup.
@@ -50,11 +50,12 @@ constexpr struct {
   int band_bytes =
       8 << 20;  // of b's columns, which stay in the cache while all rows pass over them
   int shallow_depth = 4096;  // under it, a product with too few tiles gets lower ones
-  int least_split_depth = 2048, least_untuned_split_depth = 512;
+  int least_split_depth = 2048, least_quantized_split_depth = 1024, least_untuned_split_depth = 512;
   // An unaligned operand is copied if it meets this many lines of the other, with this much work
   // for each core. A copy reads the skipped blocks too.
   int copied_uses = 512, copied_uses_with_mask = 2048, copied_core_work = 1 << 22;
-  int prefetched_steps = 4;  // of a quantized operand
+  int most_staged_steps = 4;  // of a quantized operand, which is all that a ring of scales holds
+  int least_unpacking_rows = 640, most_unpacked_bytes = 512 << 20;
   int spare_registers = 64;  // beside a thread's sums
 } gpu_tuning;
 

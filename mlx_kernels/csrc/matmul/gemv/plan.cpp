@@ -16,6 +16,7 @@ struct Tiling {
   int threads, vectors, chunk, rows, k_lanes, batch;
   int64_t entries;
   bool fragments;
+  int registers;
 
   int tile_rows() const { return threads / k_lanes * rows; }
 };
@@ -53,6 +54,7 @@ Tiling choose_tiling(const Problem& p, const GpuLimits& limits) {
     t.k_lanes = std::min<int64_t>(t.threads / row_lanes, power_above(t.entries));
     if (row_lanes <= fewest || tile_count(p, t) >= limits.cores * (t.along_k ? 4 : 1) / 2) break;
   }
+  t.registers = t.vectors > 1 || p.format ? thread_registers.several : thread_registers.one_vector;
   // Few rows leave the loads in flight to k.
   if (t.along_k && t.k_lanes == t.threads) t.batch = 2;
   t.batch = std::min<int64_t>(t.batch, power_above(ceil_div(t.entries, t.k_lanes)));
@@ -65,12 +67,26 @@ Tiling fragment_tiling(const Problem& p, const GpuLimits& limits) {
   t.fragments = true;
   t.chunk = quantized::run_length(p.format.bits, p.format.group);
   t.entries = p.k / t.chunk;
-  t.batch = 1;
-  t.threads = std::clamp<int64_t>(8 * power_above(t.entries / t.batch), simd_lanes, 256);
+  const auto& tuning = fragment_tuning;
+  bool is_wide = t.vectors > 8;
   t.k_lanes = t.threads / 8;
-  t.rows = std::min(t.vectors > 8 ? 8 : 4, p.blocks.m ? p.blocks.m / 8 : 8);
-  while (t.rows > 2 && tile_count(p, t) < limits.cores * 3 / 4 * (t.vectors > 8 ? 1 : 2))
-    t.rows /= 2;
+  t.rows = std::min(is_wide ? 8 : 4, p.blocks.m ? p.blocks.m / 8 : 8);
+  while (t.rows > 2 && tile_count(p, t) < limits.cores * 3 / 4 * (is_wide ? 1 : 2)) t.rows /= 2;
+  t.batch = t.rows == 2 && !is_wide ? 2 : 1;
+  t.registers = !is_wide                   ? tuning.registers
+                : t.rows * t.vectors < 256 ? tuning.wide_registers
+                                           : tuning.widest_registers;
+  // Many tiles get few threads each, so that a group has several rounds of loads to make.
+  int64_t tiles = tile_count(p, t),
+          resident = int64_t(limits.cores) * limits.registers / t.registers;
+  int most = tiles <= resident / 512 && (is_wide || t.entries <= tuning.short_entries) ? 512
+             : t.registers > 128                                                       ? 128
+                                                                                       : 256;
+  most =
+      std::min<int64_t>({most, limits.max_threads, power_below(tuning.waves * resident / tiles)});
+  t.threads = std::clamp<int64_t>(8 * power_above(t.entries / t.batch), simd_lanes,
+                                  std::max(most, simd_lanes));
+  t.k_lanes = t.threads / 8;
   return t;
 }
 
@@ -129,10 +145,7 @@ void add_product(Plan& plan, Problem p, const GpuLimits& limits) {
   launch.threadgroup_bytes =
       4 * std::max(listed ? slab * (t.along_k ? 1 : 1 + t.vectors) + t.threads / 32 : 0,
                    sharing * t.tile_rows() * vectors_at_once);
-  launch.registers =
-      (t.fragments ? t.rows * t.batch > 4 || t.vectors > 8 : t.vectors > 1 || p.format)
-          ? thread_registers.several
-          : thread_registers.one_vector;
+  launch.registers = t.registers;
   add_tiles(plan, launch, p, t.tile_rows(), t.vectors, t.tile_rows() * memory_work, limits);
 }
 
