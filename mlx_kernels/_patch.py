@@ -51,7 +51,7 @@ def patch() -> Patch:
 
     - Reductions: `sum`, `prod`, `mean`, `var`, `std`, `min`, `max`, `argmin`, `argmax`, `all`,
       `any`, `logsumexp` and `softmax`.
-    - Products: `matmul` and `block_masked_mm`.
+    - Products: `matmul`, `block_masked_mm`, `gather_mm`, `quantized_matmul` and `gather_qmm`.
     - Transforms: `hadamard_transform`, and in `mx.fft`, `fft`, `ifft`, `rfft`, `irfft`, `fft2`,
       `ifft2`, `rfft2`, `irfft2`, `fftn`, `ifftn`, `rfftn`, `irfftn`, `stft` and `istft`.
 

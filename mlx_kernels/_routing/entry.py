@@ -48,16 +48,26 @@ class Facts(NamedTuple):
         return f"{group}, {self.kind if self.is_contested else 'stock is wrong'}"
 
 
+class Sample(NamedTuple):
+    arguments: Arguments
+    options: dict[str, Any]
+
+
 @dataclass(frozen=True)
 class Entry:
     # Our functions, by their namesakes' paths in `mx`. `tune` times the first for all of them.
     ops: dict[str, Function]
     # Takes the back end, and then the op's own arguments.
     facts: Callable[..., Facts]
-    # Positional arguments for a call of each kind and dtype, of about a given size.
-    samples: Callable[[int], Iterator[Arguments]]
+    # A call of each kind and dtype, of about a given size. Most need only positional arguments.
+    draw: Callable[[int], Iterator[Arguments | Sample]]
     # Most of stock's ops have a fault under grad, jvp, vmap or shapeless compile.
     stock_is_right_when_traced: bool = False
+    # What gives a sample's expected value in float32, if not stock's op.
+    check_with: Function | None = None
+
+    def samples(self, size: int) -> Iterator[Sample]:
+        return (one if isinstance(one, Sample) else Sample(one, {}) for one in self.draw(size))
 
     @property
     def name(self) -> str:

@@ -115,7 +115,9 @@ def _job(
         """Of the first outputs of the second product. Its input is checked against ours."""
         first, second = _halves(parts)
         errors = []
-        hidden = mk.quantized_matmul(x, *first, **options, **masks[0])
+        ours: Op = mk.quantized_matmul
+        exact: Callable[..., Any] = reference.quantized_matmul
+        hidden = ours(x, *first, **options, **masks[0])
         for got, given, weight, mask in (
             (hidden, x, first, masks[0]),
             (y, hidden, second, masks[1]),
@@ -125,7 +127,7 @@ def _job(
                 for p in weight
             ]
             grid = {k: to_numpy(v[: 128 // block]) if k == "mask_w" else v for k, v in mask.items()}
-            expected = reference.quantized_matmul(to_numpy(given[-16:]), *some, **options, **grid)
+            expected = exact(to_numpy(given[-16:]), *some, **options, **grid)
             errors.append(relative_error(to_numpy(got[-16:, :128]), expected))
         return max(errors)
 

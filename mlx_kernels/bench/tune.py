@@ -1,6 +1,7 @@
 """Measure which calls are faster on this package's ops, and save that for the patch."""
 
 import collections
+import functools
 import itertools
 import tempfile
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ from tqdm import tqdm
 
 from mlx_kernels import _routing
 from mlx_kernels._routing import table
-from mlx_kernels._routing.entry import HALVES, Arguments, BackEnd, Entry, back_end
+from mlx_kernels._routing.entry import HALVES, BackEnd, Entry, Sample, back_end
 from mlx_kernels.bench import report
 from mlx_kernels.bench.measure import gap_to_stock, quick_times
 from mlx_kernels.reference import TOLERANCE
@@ -40,16 +41,18 @@ def main(path: Path | None = None) -> int:
     steps = itertools.product(_routing.ENTRIES, CPU_SIZES if kind == "cpu" else GPU_SIZES)
     for entry, size in (bar := tqdm(list(steps), unit="class", leave=False)):
         bar.set_description(entry.name)
-        for row, is_contested, arguments in _samples(entry, kind, size):
+        for row, is_contested, sample in _samples(entry, kind, size):
             classes, earlier = rows[entry.name][row], speedups[entry.name, row]
             if earlier and earlier[-1][0] > CLEAR_SPEEDUP and earlier[-1][1] > SLOW_SECONDS:
                 continue
-            if fault := _fault(entry, arguments):
+            if fault := _fault(entry, sample):
                 failures.append(f"{entry.name}, {row}, {size} elements: {fault}")
                 classes[size] = "failed"
             elif is_contested:
                 ops = entry.ops[entry.name], _routing.STOCK[entry.name]
-                ours, stock = quick_times(ops, arguments)
+                ours, stock = quick_times(
+                    [functools.partial(op, **sample.options) for op in ops], sample.arguments
+                )
                 earlier.append((stock / ours, stock))
                 # If we are slower here, we already were in part of the class before.
                 if ours > stock and classes and classes[max(classes)] == "ours":
@@ -74,30 +77,32 @@ def main(path: Path | None = None) -> int:
     return int(bool(failures))
 
 
-def _samples(entry: Entry, kind: BackEnd, size: int) -> Iterator[tuple[str, bool, Arguments]]:
-    """One call for each row: its row, whether speed decides, and its arguments."""
+def _samples(entry: Entry, kind: BackEnd, size: int) -> Iterator[tuple[str, bool, Sample]]:
+    """One call for each row: its row, whether speed decides, and the call."""
     mx.random.seed(size)
     seen = set()
-    for arguments in entry.samples(size):
-        facts = entry.facts(kind, *arguments)
+    for sample in entry.samples(size):
+        facts = entry.facts(kind, *sample.arguments, **sample.options)
         if facts.row not in seen:
             seen.add(facts.row)
-            mx.eval(arguments)
-            yield facts.row, facts.is_contested, arguments
+            mx.eval(sample.arguments)
+            yield facts.row, facts.is_contested, sample
 
 
-def _fault(entry: Entry, arguments: Arguments) -> str:
+def _fault(entry: Entry, sample: Sample) -> str:
     """What is wrong with our result, if anything."""
     widened = [
         value.astype(mx.float32) if getattr(value, "dtype", mx.bool_) in HALVES else value
-        for value in arguments
+        for value in sample.arguments
     ]
     try:
-        mx.eval(result := entry.ops[entry.name](*arguments))
+        mx.eval(result := entry.ops[entry.name](*sample.arguments, **sample.options))
     except Exception as error:
         # If a kernel did not compile, the error holds the compiler's message.
         return f"{type(error).__name__}: {error}"
-    gap = gap_to_stock(result, _routing.STOCK[entry.name](*widened))
+    gap = gap_to_stock(
+        result, (entry.check_with or _routing.STOCK[entry.name])(*widened, **sample.options)
+    )
     return "" if gap <= 4 * TOLERANCE.get(result.dtype, 0) else f"The relative error is {gap:.1e}."
 
 

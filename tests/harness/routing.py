@@ -10,10 +10,14 @@ from mlx_kernels import _routing
 from mlx_kernels._routing import entry, table
 
 
-def is_ours(result):
+def graph_of(result):
     graph = io.StringIO()
     mx.export_to_dot(graph, result)
-    return "Mk" in graph.getvalue()
+    return graph.getvalue()
+
+
+def is_ours(result):
+    return "Mk" in graph_of(result)
 
 
 @contextlib.contextmanager

@@ -1,5 +1,7 @@
 """mk.nn.accelerate, on a small model of mlx-lm's."""
 
+import re
+
 import mlx.core as mx
 import mlx.nn as nn
 import numpy as np
@@ -10,6 +12,7 @@ import mlx_kernels as mk
 from mlx_kernels.reference import to_numpy
 from tests.harness.arrays import normal
 from tests.harness.call import assert_close
+from tests.harness.routing import graph_of
 from tests.nn.tiny import TOKENS, tiny_llama
 
 
@@ -55,12 +58,31 @@ def test_decoding_drops_each_rows_smallest_inputs(backend):
     assert_close(mk.nn.accelerate(layer)(x), values @ weight.T + bias)
 
 
-def test_quantized_layers_are_counted_and_still_work(model):
-    nn.quantize(model, class_predicate=lambda name, _: name.endswith("1.mlp.up_proj"))
+@pytest.mark.parametrize("mode", ["affine", "mxfp4"])
+def test_quantized_model_runs_on_our_products(backend, model, mode):
+    nn.quantize(model, 32, 4, mode=mode)
     expected = to_numpy(model(TOKENS))
-    with pytest.warns(UserWarning, match=r": 1 QuantizedLinear\. "):
-        mk.nn.accelerate(model)
-    assert_close(model(TOKENS), expected, slack=4)
+    logits = mk.nn.accelerate(mk.nn.accelerate(model))(TOKENS)
+    assert "QuantizedMatmul" not in graph_of(logits)
+    assert_close(logits, expected, slack=8)
+
+
+@pytest.mark.parametrize("tokens", [1, 40])
+@pytest.mark.parametrize("options", [None, {}, {"group_size": 16, "mode": "nvfp4"}], ids=str)
+def test_experts_keep_their_values_and_gradients(backend, options, tokens):
+    switch_layers = pytest.importorskip("mlx_lm.models.switch_layers")
+    experts, x = switch_layers.SwitchGLU(64, 128, 4, bias=True), normal(1, tokens, 64)
+    if options is not None:
+        nn.quantize(experts, **options)
+    chosen = mx.argsort(normal(1, tokens, 4))[..., :2]
+    both = mx.value_and_grad(lambda x: ((y := experts(x, chosen)).square().sum(), y))
+    (_, expected), gradient = both(x)
+    mx.eval(expected, gradient)
+    mk.nn.accelerate(experts)
+    (_, y), got = both(x)
+    assert not re.search("GatherQ?MM", graph_of(y))
+    assert_close(y, to_numpy(expected), slack=8)
+    assert_close(got, to_numpy(gradient), slack=8)
 
 
 @pytest.mark.parametrize("sparsity", [-0.1, 1.1, float("nan")])
@@ -69,13 +91,15 @@ def test_sparsity_outside_0_to_1_is_refused(sparsity):
         mk.nn.accelerate(nn.Linear(2, 2), activation_sparsity=sparsity)
 
 
-def test_warning_is_one_short_line_that_counts_experts_too(model):
-    experts = pytest.importorskip("mlx_lm.models.switch_layers").SwitchGLU(32, 32, 4)
+def test_warning_is_one_short_line_that_counts_what_is_left(model):
+    class Scaled(nn.Linear):
+        pass
+
     nn.quantize(model)
     with pytest.warns(UserWarning) as caught:
-        mk.nn.accelerate(nn.Sequential(*[model] * 20, experts))
+        mk.nn.accelerate(nn.Sequential(*[model] * 20, Scaled(2, 2)), activation_sparsity=0.5)
     (message,) = (str(warning.message) for warning in caught)
-    assert "280 QuantizedLinear, 20 QuantizedEmbedding, 3 SwitchLinear" in message
+    assert "280 QuantizedLinear (drops no inputs), 1 Scaled" in message
     assert len(message) < 260 and "\n" not in message
 
 

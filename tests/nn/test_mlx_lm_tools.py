@@ -1,5 +1,6 @@
 """mlx-lm's tools give, on a model with our layers, what they give on a plain one."""
 
+import contextlib
 import copy
 import json
 
@@ -14,6 +15,7 @@ import mlx_kernels as mk
 from mlx_kernels.reference import relative_error, to_numpy
 from tests.harness.arrays import normal
 from tests.harness.call import assert_close
+from tests.harness.routing import every_class_goes_to, graph_of
 from tests.nn.tiny import CONFIG, TOKENS, tiny_llama
 
 utils = pytest.importorskip("mlx_lm.utils")
@@ -142,3 +144,31 @@ def test_generate(models):
     mk.nn.accelerate(models[0])
     ours, plain = ([t for t, _ in generate_step(TOKENS[0], m, max_tokens=4)] for m in models)
     assert ours == plain
+
+
+@pytest.mark.parametrize("how", ["accelerate", "patch"])
+def test_qlora_trains_on_our_kernels_as_on_stocks(how, tmp_path):
+    def train(model):
+        mx.random.seed(1)
+        model.freeze()
+        tuner.linear_to_lora_layers(model, 2, {"rank": 4, "scale": 2.0, "dropout": 0.0})
+        optimizer = optim.SGD(0.1)
+        step = nn.value_and_grad(
+            model, lambda: nn.losses.cross_entropy(model(TOKENS), TOKENS, reduction="mean")
+        )
+        for _ in range(3):
+            gradients = step()[1]
+            graph = graph_of(gradients["model"]["layers"][0]["mlp"]["up_proj"]["lora_a"])
+            optimizer.update(model, gradients)
+            mx.eval(model.parameters())
+        return graph
+
+    ours, plain = tiny_llama(), tiny_llama()
+    for model in (ours, plain):
+        nn.quantize(model)
+    assert "QuantizedMatmul" in train(plain)
+    with every_class_goes_to("ours"), mk.patch() if how == "patch" else contextlib.nullcontext():
+        assert "QuantizedMatmul" not in train(ours if how == "patch" else mk.nn.accelerate(ours))
+    assert_alike(ours, plain, 1e-4)
+    utils.save_model(tmp_path, ours)
+    assert_alike(ours, plain.load_weights(str(tmp_path / "model.safetensors")), 1e-4)

@@ -168,6 +168,31 @@ def _(rows):
         yield op(mx.zeros((0, 2 * rows)), -1), np.zeros(0)
 
 
+@row("`quantized_matmul` of a batch")
+def _(rows):
+    x, parts = normal(rows, 64), mx.quantize(normal(3, 16, 64))
+    yield mx.quantized_matmul(x, *parts), reference.quantized_matmul(*map(to_numpy, (x, *parts)))
+
+
+@row("`gather_mm` in half precision")
+def _(rows):
+    x, w, chosen = normal(rows, 1, 64, dtype=mx.bfloat16), normal(2, 48, 64), mx.arange(rows) % 2
+    half = w.swapaxes(1, 2).astype(mx.bfloat16)
+    yield (
+        mx.gather_mm(x, half, None, chosen, stream=mx.cpu),
+        reference.gather_mm(to_numpy(x), to_numpy(half), None, to_numpy(chosen)),
+    )
+    parts, options = (
+        mx.quantize(w, mode="nvfp4"),
+        {"rhs_indices": chosen, "global_scale": mx.array([9.0, 70])},
+    )
+    given = {name: to_numpy(value) for name, value in options.items()}
+    yield (
+        mx.gather_qmm(x, *parts, mode="nvfp4", **options, stream=mx.cpu),
+        reference.gather_qmm(*map(to_numpy, (x, *parts)), mode="nvfp4", **given),
+    )
+
+
 @row("`jvp` of `irfft")
 def _(rows):
     v = normal(rows, 3) * (1 + 1j)

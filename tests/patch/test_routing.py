@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import sys
+from unittest import mock
 
 import mlx.core as mx
 import mlx.nn as nn
@@ -49,6 +50,11 @@ STOCKS_ON_ANY_MAC = {
     "matmul": lambda: HALF @ HALF.T,
     "traced matmul": traced(lambda x: x @ x.T),
     "masked product": lambda: mx.block_masked_mm(X, X.T, 64, mask_rhs=KEPT),
+    "quantized product": lambda: mx.quantized_matmul(X, *mx.quantize(X)),
+    "traced quantized layer": lambda: mx.compile(mk.nn.accelerate(nn.QuantizedLinear(1024, 8)))(X),
+    "experts": lambda: mx.gather_qmm(
+        X[:2, None], *mx.quantize(X[None]), None, mx.zeros(2, mx.int32)
+    ),
     "accelerate": lambda: mk.nn.accelerate(nn.Linear(1024, 1024))(X),
     "BlockSparseLinear": lambda: mk.nn.BlockSparseLinear(1024, 256, density=0.5)(X[0]),
 }
@@ -74,9 +80,11 @@ def test_unmeasured_mac_gives_us_only_what_stock_gets_wrong_or_wastes_work_on(de
 
 def test_route_names_the_side_that_the_patch_takes():
     for entry in _routing.ENTRIES:
-        for arguments in (*entry.samples(64), *entry.samples(1 << 15)):
-            route = mk.route(_routing.STOCK[entry.name], *arguments)
-            assert is_ours(_routing.routed(entry.name)(*arguments)) == (route.side == "ours")
+        for arguments, options in (*entry.samples(64), *entry.samples(1 << 15)):
+            route = mk.route(_routing.STOCK[entry.name], *arguments, **options)
+            assert is_ours(_routing.routed(entry.name)(*arguments, **options)) == (
+                route.side == "ours"
+            )
     with mk.patch():
         assert mk.route(mx.var, X) == ("ours", "stock MLX can be wrong at this call")
         assert mk.route(mx.sum, "text") == ("stock", "we do not take these arguments")
@@ -138,7 +146,11 @@ def test_bad_table_is_ignored_with_one_line(change, fault):
 def test_shipped_table_has_every_row_and_no_failure(path):
     rows, back_end = json.loads(path.read_text())["routes"], path.stem.partition("-")[2]
     for entry in _routing.ENTRIES:
-        wanted = {entry.facts(back_end, *arguments).row for arguments in entry.samples(1 << 18)}
+        with mock.patch.object(_routing.products, "on_gpu", lambda: back_end != "cpu"):
+            samples = list(entry.samples(1 << 18))
+        wanted = {
+            entry.facts(back_end, *arguments, **options).row for arguments, options in samples
+        }
         assert wanted <= rows[entry.name].keys()
     assert "failed" not in path.read_text()
 

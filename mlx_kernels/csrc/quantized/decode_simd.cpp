@@ -1,7 +1,7 @@
 // Decodes quantized rows in their own order, for the kernels that pack or reuse the values.
-#include "csrc/quantized/bytes.h"
 #include "csrc/quantized/lines.h"
 #include "csrc/runtime/simd/math.h"
+#include "csrc/runtime/simd/narrow.h"
 #include "csrc/runtime/simd/runs.h"
 
 namespace mk::MK_ISA {
@@ -10,30 +10,38 @@ using namespace quantized;
 
 namespace {
 
-void read_floats(const QuantizedRows::Part& part, int64_t row, int64_t first, int64_t count,
-                 float* to) {
-  with_float_type<float>(part.element, [&]<typename Stored>(Stored*) {
-    read_run(reinterpret_cast<const Stored*>(part.row(row)) + first * part.stride, part.stride,
-             count, to);
-  });
+// It may write a whole vector past the count.
+MK_INLINE void read_floats(const QuantizedRows::Part& part, int64_t row, int64_t first,
+                           int64_t count, float* to) {
+  with_float_type<float>(
+      part.element, [&]<typename Stored>(Stored*) __attribute__((always_inline)) {
+        const int64_t stride = part.stride;
+        auto* from = reinterpret_cast<const Stored*>(part.row(row)) + first * stride;
+        for (int64_t i = 0; i < count; i += lanes<float>) {
+          __builtin_prefetch(reinterpret_cast<const char*>(from + i) + rows_ahead * part.row_bytes);
+          store(to + i, load_some<float>(from + i * stride, stride,
+                                         least<int64_t>(count - i, lanes<float>)));
+        }
+      });
 }
 
 template <int Kind>
 void read_byte_scales(const QuantizedRows& rows, int64_t row, int64_t first, int64_t count,
                       float* scales) {
   constexpr int width = lanes<float>;
-  float whole = 1;
-  if (rows.biases.start) read_floats(rows.biases, row, 0, 1, &whole), whole /= nv_float_range;
+  auto* of_matrix = reinterpret_cast<const float*>(rows.biases.start);
+  float whole = of_matrix ? *of_matrix / nv_float_range : 1;
   int64_t stride = rows.scales.stride;
   auto* bytes = reinterpret_cast<const uint8_t*>(rows.scales.row(row)) + first * stride;
   for (int64_t i = 0; i < count; i += width) {
-    typename VectorType<uint8_t, width>::type some = {};
-    if (stride == 1 && i + width <= count) {
-      memcpy(&some, bytes + i, width);
+    Bytes16 some = {};
+    if (stride == 1 && i + 16 <= rows.length / rows.format.group - first) {
+      some = load_as<Bytes16>(bytes + i);
     } else {
       for (int j = 0; j < least<int64_t>(width, count - i); j++) some[j] = bytes[(i + j) * stride];
     }
-    Vec<uint32_t> codes = __builtin_convertvector(some, Vec<uint32_t>);
+    __builtin_prefetch(bytes + i + rows_ahead * rows.scales.row_bytes);
+    Vec<uint32_t> codes = look_up(load_sixteens(&some, 0), lane_numbers<Vec<uint32_t>>()) & 0xff;
     store(scales + i, byte_scale<Kind, Vec<float>, VectorMath>(codes) * whole);
   }
 }
@@ -52,7 +60,7 @@ void decode_as(const QuantizedRows& rows, int64_t first_row, int row_count, int6
     places[i] = ((bit >> 3) * 0x101 + 0x100) & 0x0f0f;
     shifts[i] = bit & 7;
   }
-  int64_t first_group = first >> group_shift, row_bytes = rows.length * bits / 8;
+  int64_t first_group = first >> group_shift;
   int groups = ((first + count - 1) >> group_shift) - first_group + 1;
   float scales[most_decoded / 16 + width], biases[most_decoded / 16 + width];
   uint32_t copy[most_decoded / 4 + 6];
@@ -60,18 +68,15 @@ void decode_as(const QuantizedRows& rows, int64_t first_row, int row_count, int6
     read_scales(rows, row, first_group, groups, scales, biases);
     int64_t start = first * bits / 8, end = start + count * bits / 8;
     const char* from = rows.words.row(row) + start;
-    // Rows lie too far apart for the processor to foresee them.
-    __builtin_prefetch(from + 16 * rows.words.row_bytes);
-    if (rows.words.stride != 1 || end - 2 * bits + 16 > uint64_t(row_bytes)) {
-      for (int64_t word = start / 4; 4 * word < end; word++)
-        copy[word - start / 4] = rows.words_of(row)[word * rows.words.stride];
-      from = reinterpret_cast<const char*>(copy) + start % 4;
-    }
+    for (int64_t byte = 0; byte < end - start + 63; byte += 64)
+      __builtin_prefetch(from + byte + rows_ahead * rows.words.row_bytes, 0, 2);
+    if (rows.words.stride != 1 || end - 2 * bits + 16 > rows.row_bytes())
+      from = rows.copied(rows.words_of(row), start, end - start, copy);
     for (int at = 0; at < count; at += 16, from += 2 * bits) {
       int group = ((first + at) >> group_shift) - first_group;
       MK_UNROLL
       for (int i = 0; i < parts; i++) {
-        Vec<uint32_t> codes = look_up(load_as<Bytes16>(from), places[i]) >> shifts[i];
+        Vec<uint32_t> codes = look_up(load_sixteens(from, 0), places[i]) >> shifts[i];
         if constexpr (FloatBits > 0) {
           store(to + at + i * width,
                 small_float<FloatBits, Vec<float>, VectorMath>(codes) * scales[group]);

@@ -6,6 +6,9 @@
 
 namespace mk::MK_ISA {
 
+// Pieces of rows lie too far apart for the processor to foresee them.
+constexpr int rows_ahead = 16;
+
 struct QuantizedRows {
   struct Part {
     const char* start;  // null for absent biases
@@ -21,6 +24,16 @@ struct QuantizedRows {
 
   const uint32_t* words_of(int64_t row) const {
     return reinterpret_cast<const uint32_t*>(words.row(row));
+  }
+
+  int64_t row_bytes() const { return length * format.bits / 8; }
+
+  // For words that lie apart, or too near the row's end for a wide load: copies those that hold
+  // these bytes of a row, and returns where the first byte then is.
+  const char* copied(const uint32_t* row, int64_t start, int bytes, uint32_t* to) const {
+    for (int64_t word = start / 4, end = least(start + bytes, row_bytes()); 4 * word < end; word++)
+      to[word - start / 4] = row[word * words.stride];
+    return reinterpret_cast<const char*>(to) + start % 4;
   }
 };
 
@@ -45,14 +58,15 @@ struct Stretch {
 constexpr int64_t arranged_size(int64_t length) {
   return (length + 512) / 4 * 5;
 }
-// Past its length, `x` must have 512 zeros.
-void arrange_vector(quantized::Format format, const float* x, int64_t length, float* arranged);
+// Past its length, `x` must have 512 zeros. `is_half` says that it came from half precision.
+void arrange_vector(quantized::Format format, bool is_half, const float* x, int64_t length,
+                    float* arranged);
 
 constexpr int64_t dot_scratch_size(int64_t length) {
   return 8 * (length / 16 + 64);
 }
 // sums[v * sum_pitch + r] += row r times vector v, over the stretches.
-void add_dot_products(const QuantizedRows& rows, int64_t first_row, int row_count,
+void add_dot_products(const QuantizedRows& rows, bool is_half, int64_t first_row, int row_count,
                       const Stretch* stretches, int64_t stretch_count, const float* arranged,
                       int vectors, float* sums, int64_t sum_pitch, float* scratch);
 

@@ -61,7 +61,8 @@ class QuantizedWorker {
       });
       if (!p_.along_k) continue;
       memset(x + p_.k, 0, (layout_.x_pitch - p_.k) * sizeof(float));
-      arrange_vector(p_.format, x, p_.k, arranged_ + v * layout_.arranged_pitch);
+      arrange_vector(p_.format, p_.element != Element::f32, x, p_.k,
+                     arranged_ + v * layout_.arranged_pitch);
     }
   }
 
@@ -78,8 +79,8 @@ class QuantizedWorker {
         stretches_[count - 1].end = stop;
       }
       if (count == 0) continue;
-      add_dot_products(rows, first, end - first, stretches_, count, arranged_, vectors_,
-                       y_ + first - task.first_row, layout_.y_pitch, work_);
+      add_dot_products(rows, p_.element != Element::f32, first, end - first, stretches_, count,
+                       arranged_, vectors_, y_ + first - task.first_row, layout_.y_pitch, work_);
     }
   }
 
