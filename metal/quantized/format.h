@@ -23,10 +23,18 @@ constexpr int run_length(int bits, int group) {
   return bits == 8 || group == 16 ? 16 : 32;
 }
 
-// E2M1 or E4M3, from the low Bits of a code. See "OCP Microscaling Formats (MX) Specification".
+// Of the small floats E2M1 and E4M3.
+constexpr int fraction_bits(int bits) {
+  return bits == 4 ? 1 : 3;
+}
+constexpr int exponent_bias(int bits) {
+  return bits == 4 ? 1 : 7;
+}
+
+// A small float, from the low Bits of a code. See "OCP Microscaling Formats (MX) Specification".
 template <int Bits, typename V, typename Math, typename Code>
 MK_INLINE V small_float(Code code) {
-  constexpr uint32_t fraction = Bits == 4 ? 1 : 3, bias = Bits == 4 ? 1 : 7;
+  constexpr uint32_t fraction = fraction_bits(Bits), bias = exponent_bias(Bits);
   Code size = code & ((1u << (Bits - 1)) - 1);
   // As a normal number it is right unless its exponent is 0, and then it is the larger of these.
   V normal = Math::from_bits((size << (23 - fraction)) + ((127 - bias) << 23));

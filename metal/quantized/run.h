@@ -62,7 +62,9 @@ struct Run {
   MK_INLINE uint pair(int i) const thread {
     constexpr int fraction = FractionBits<T>::count, both = 0x10001;
     constexpr uint one = (0x3fffu >> fraction) << fraction, minus_zero = 0x8000u * both;
-    if constexpr (!F::in_pairs || F::bits > (F::coding == affine ? fraction : 4)) {
+    // The scales of mxfp8 are often too small for float16, although its values are not.
+    constexpr bool fits = F::coding == affine ? F::bits <= fraction : F::bits == 4 || fraction == 7;
+    if constexpr (!F::in_pairs || !fits) {
       return pack_pair<T>(value(2 * i), value(2 * i + 1));
     } else {
       int bit = 2 * i * F::bits, shift = bit % 8;
@@ -75,9 +77,15 @@ struct Run {
         return multiply_add_pairs(T(), whole, uint(as_type<ushort>(stored_scale)) * both,
                                   uint(as_type<ushort>(stored_bias)) * both);
       } else {
-        // The sign goes to the top, and the rest to where the exponent ends.
-        uint tiny = mask_and_set(codes << 12, minus_zero, (codes & 7 * both) << (fraction - 1));
-        uint exact = multiply_add_pairs(T(), tiny, (2 * one - (1 << fraction)) * both, minus_zero);
+        // The sign goes to the top, and the rest to where the exponent ends. That is the value
+        // times a power of two.
+        constexpr uint largest = (1 << (F::bits - 1)) - 1, bias = exponent_bias(F::bits);
+        uint sizes = codes & largest * both;
+        uint tiny = mask_and_set(codes << (16 - F::bits), minus_zero,
+                                 sizes << (fraction - fraction_bits(F::bits)));
+        if (F::bits == 8) tiny |= ((sizes + both) & 0x80 * both) * 0xff;  // NaN
+        uint exact =
+            multiply_add_pairs(T(), tiny, (2 * one - (bias << fraction)) * both, minus_zero);
         return multiply_add_pairs(T(), exact, pack_pair<T>(scale(), scale()), minus_zero);
       }
     }

@@ -19,6 +19,7 @@ from mlx_kernels.reference import TOLERANCE
 
 # Starting an evaluation costs tens of microseconds, so each has many calls.
 CALLS_PER_EVAL = 100
+CHAINED_CALLS_PER_EVAL, MOST_CHAINED_CALLS = 10, 1000
 SECONDS_PER_TURN = 0.03
 # A shorter turn would mostly show what the contender before it left in the caches.
 LEAST_SECONDS_PER_TURN = 0.01
@@ -59,7 +60,12 @@ def measure(job: Job, rounds: int) -> Result:
     if job.floor_bytes:
         runners[FLOOR] = _plain_pass(job.floor_bytes, len(sets))
 
-    turns = {name: _warm_up(runner, len(sets), most_calls) for name, runner in runners.items()}
+    turns = {
+        name: _warm_up(
+            runner, len(sets), MOST_CHAINED_CALLS if job.chain and name != FLOOR else most_calls
+        )
+        for name, runner in runners.items()
+    }
     seconds: dict[str, list[float]] = {name: [] for name in runners}
     for _, (name, runner) in itertools.product(range(rounds), runners.items()):
         if not on_gpu():
@@ -157,8 +163,11 @@ def _chained(op: Op, sets: Sequence[Inputs]) -> Runner:
 
     def run(calls: int) -> None:
         x = sets[0][0]
-        for _, *others in itertools.islice(turns, calls):
+        for number, (_, *others) in enumerate(itertools.islice(turns, calls), 1):
             x = op(x, *others)
+            # As in mlx-lm, the device works while the next part of the graph is built.
+            if number % CHAINED_CALLS_PER_EVAL == 0:
+                mx.async_eval(x)
         mx.eval(x)
 
     return run

@@ -56,7 +56,8 @@ def jobs() -> Iterator[Job]:
     base = _job("4 bits, other calls", usual, 256)
     yield dataclasses.replace(base, name=f"{base.name}, compiled", ours=mx.compile(base.ours))
     yield _through(base, "with the gradient of x", _with_input_gradient)
-    four = _job(base.group, usual, 4)
+    # Stock MLX has no vmap for it.
+    four = _job(base.group, usual, 4, stock=False)
     yield _through(four, "by vmap", lambda op: mx.vmap(op, (0, *[None] * 6)))
     for rows, is_quantized in itertools.product(
         (8, 512, 16384 if on_gpu() else 2048), (True, False)

@@ -27,12 +27,13 @@ def test_reference_reads_what_mlx_writes(format):
 
 @pytest.mark.parametrize("rows", [1, 64])
 @pytest.mark.parametrize("mode", ["mxfp4", "mxfp8", "nvfp4"])
-def test_every_code_and_scale_byte(backend, mode, rows):
+@pytest.mark.parametrize("dtype", [mx.float32, mx.bfloat16], ids=str)
+def test_every_code_and_scale_byte(backend, mode, rows, dtype):
     """Row i has scale byte i, and starts with the code i. The input picks that value."""
     bits, group = {"mxfp4": (4, 32), "mxfp8": (8, 32), "nvfp4": (4, 16)}[mode]
     numbers = mx.arange(256, dtype=mx.uint32)[:, None]
     w = mx.pad(numbers % (1 << bits), [(0, 0), (0, bits * group // 32 - 1)])
-    x = mx.broadcast_to(mx.eye(group)[0], (rows, group))
+    x = mx.broadcast_to(mx.eye(group, dtype=dtype)[0], (rows, group))
     one = 56 if mode == "nvfp4" else 127
     # Past these, the product leaves the normal range of float32. 255 is NaN.
     all_scales = (

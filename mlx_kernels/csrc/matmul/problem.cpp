@@ -102,7 +102,10 @@ Problem Problem::transposed() const {
   std::swap(t.m, t.n);
   std::swap(t.blocks.m, t.blocks.n);
   swap_sides(t.operands);
-  for (Operand& operand : t.operands) std::swap(operand.strides.row, operand.strides.column);
+  for (int role = 0; role < roles; role++) {
+    Strides& strides = t.operands[role].strides;
+    if (role != role_order) std::swap(strides.row, strides.column);
+  }
   for (BatchDim& dim : t.batch) swap_sides(dim.strides);
   for (BatchDim& dim : t.summed) swap_sides(dim.strides);
   std::swap(t.stacks[0], t.stacks[1]);

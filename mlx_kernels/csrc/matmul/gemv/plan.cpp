@@ -79,9 +79,10 @@ Tiling fragment_tiling(const Problem& p, const GpuLimits& limits) {
   // Many tiles get few threads each, so that a group has several rounds of loads to make.
   int64_t tiles = tile_count(p, t),
           resident = int64_t(limits.cores) * limits.registers / t.registers;
-  int most = tiles <= resident / 512 && (is_wide || t.entries <= tuning.short_entries) ? 512
-             : t.registers > 128                                                       ? 128
-                                                                                       : 256;
+  int most = tiles <= resident / 512 && (t.rows > 2 || is_wide || t.entries <= tuning.short_entries)
+                 ? 512
+             : t.registers > 128 ? 128
+                                 : 256;
   most =
       std::min<int64_t>({most, limits.max_threads, power_below(tuning.waves * resident / tiles)});
   t.threads = std::clamp<int64_t>(8 * power_above(t.entries / t.batch), simd_lanes,
