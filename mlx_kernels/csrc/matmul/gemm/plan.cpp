@@ -98,7 +98,8 @@ Tiling choose_tiling(const Problem& p, int rows, bool wgmma, const GpuLimits& li
   if (t.narrow == 0) t.narrow = narrow;
   // Such a tile takes every step that any of its blocks keeps.
   if (p.format && p.blocks.n != 0 && p.blocks.n < t.wide)
-    t = {std::min(t.narrow, 128), std::max(p.blocks.n, 64), 1, gpu_tuning.kilobytes_of_two};
+    t = {t.narrow, std::max(p.blocks.n, 64), 1,
+         t.narrow > 128 ? t.kilobytes : gpu_tuning.kilobytes_of_two, t.lag};
   // Smaller tiles where large ones would be mostly empty, or too few to fill the cores.
   // Each tile of a quantized operand is decoded anew, so k is split sooner than tiles shrink.
   int splits = p.format && wgmma && !p.segmented

@@ -83,8 +83,7 @@ Tiling fragment_tiling(const Problem& p, const GpuLimits& limits) {
                  ? 512
              : t.registers > 128 ? 128
                                  : 256;
-  most =
-      std::min<int64_t>({most, limits.max_threads, power_below(tuning.waves * resident / tiles)});
+  most = std::min<int64_t>({most, limits.max_threads, power_below(resident / tiles)});
   t.threads = std::clamp<int64_t>(8 * power_above(t.entries / t.batch), simd_lanes,
                                   std::max(most, simd_lanes));
   t.k_lanes = t.threads / 8;

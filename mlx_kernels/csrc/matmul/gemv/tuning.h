@@ -34,7 +34,6 @@ constexpr struct {
 // For a quantized matrix on the matrix units, from the `quantized` benchmark.
 constexpr struct {
   int registers = 64, wide_registers = 128, widest_registers = 255;
-  int waves = 2;            // times that the GPU is filled with threads
   int short_entries = 256;  // up to this depth, one round of a large group takes all of it
 } fragment_tuning;
 
