@@ -129,8 +129,8 @@ bool is_worth_copying(const Problem& p, Role role, const GpuLimits& limits) {
          work >= double(limits.cores) * gpu_tuning.copied_core_work;
 }
 
-// The tiles would decode each weight once for every few hundred rows. That takes no time of its
-// own, but a Hopper GPU is bound by its power, which decoding uses up.
+// The tiles would decode each weight once for every few hundred rows. On Hopper that slows the
+// matrix units down, even if other threads do the decoding.
 bool is_worth_unpacking(const Problem& p, const GpuLimits& limits) {
   return limits.has_wgmma && p.format && p.m >= gpu_tuning.least_unpacking_rows &&
          p.batch.empty() && p.summed.empty() && !p.gathers() && !p.has(role_rhs_mask) && p.k > 0 &&
