@@ -31,7 +31,7 @@ struct Pipeline {
   TileProduct<C, Wide, Narrow, C::strips> product;
   typename Either<C::quantizes_b, QuantizedLoader<C, Wide>, Loader<C, Wide, true> >::Type wide;
   Loader<C, Narrow, false> narrow;
-  Walk<C> walk;
+  Walk<C::unit, C::has_lhs_mask || C::has_rhs_mask> walk;
   threadgroup T* memory;
   uint line, lane;
 
@@ -49,11 +49,11 @@ struct Pipeline {
   static MK_INLINE uint after(uint stage, uint count) { return stage + 1 == count ? 0 : stage + 1; }
 
   MK_INLINE void add_term(const thread Operands<C>& operands, const thread Tile<C>& tile) thread {
-    walk.start(operands, tile, lane);
+    walk.start(Units<C>{operands, tile}, lane);
     Step<C> steps[known + 1];
     MK_UNROLL
     for (int i = 0; i < known || i == 0; i++) {
-      steps[i] = walk.next(operands, tile, lane);
+      steps[i] = next_step(operands, tile);
       if (i == 0 && steps[0].starts[0] >= operands.k()) return;
       fetch_runs(operands, steps[i], i, i);
       if (i >= lead) fetch_tiles(operands, steps[i - lead], i - lead);
@@ -92,9 +92,18 @@ struct Pipeline {
     product.template wait<0>();
   }
 
+  MK_INLINE Step<C> next_step(const thread Operands<C>& operands,
+                              const thread Tile<C>& tile) thread {
+    Step<C> step;
+    MK_UNROLL
+    for (int u = 0; u < Step<C>::units; u++)
+      step.starts[u] = walk.next(Units<C>{operands, tile}, lane);
+    return step;
+  }
+
   MK_INLINE void look_ahead(const thread Operands<C>& operands, const thread Tile<C>& tile,
                             thread Step<C>* steps, Stages at, Stages next) thread {
-    steps[known] = walk.next(operands, tile, lane);
+    steps[known] = next_step(operands, tile);
     fetch_runs(operands, steps[known], at.number + known, at.slot);
     fetch_tiles(operands, steps[ahead], (at.narrow + ahead) % C::stages);
     commit_copies();

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "metal/matmul/operands.h"
-#include "metal/portable/threads.h"
+#include "metal/walk/walk.h"
 
 namespace mk {
 namespace gemm {
@@ -109,51 +109,16 @@ struct Step {
   }
 };
 
-// Every simdgroup walks the kept units by itself, 32 at a time, and so needs no barrier.
+// The units along k, for a Walk.
 template <typename C>
-struct Walk {
-  MK_CONST bool skips = C::has_lhs_mask || C::has_rhs_mask;
-  MK_CONST uint span = simd_lanes * C::unit;
+struct Units {
+  const thread Operands<C>& operands;
+  const thread Tile<C>& tile;
 
-  uint base;
-  uint votes;
-  float upcoming;  // this lane's scale in the next span, fetched early
-
-  MK_INLINE void start(const thread Operands<C>& operands, const thread Tile<C>& tile,
-                       uint lane) thread {
-    base = 0;
-    if constexpr (skips) {
-      float first = scale(operands, tile, lane * C::unit);
-      upcoming = scale(operands, tile, span + lane * C::unit);
-      votes = ballot(first != 0.0f);
-    }
-  }
-
-  MK_INLINE Step<C> next(const thread Operands<C>& operands, const thread Tile<C>& tile,
-                         uint lane) thread {
-    Step<C> step;
-    MK_UNROLL
-    for (int u = 0; u < Step<C>::units; u++) {
-      if constexpr (skips) {
-        while (votes == 0 && base + span < operands.k()) {
-          votes = ballot(upcoming != 0.0f);
-          base += span;
-          upcoming = scale(operands, tile, base + span + lane * C::unit);
-        }
-        step.starts[u] = votes == 0 ? operands.k() : base + ctz(votes) * C::unit;
-        votes &= votes - 1;
-      } else {
-        step.starts[u] = min(base, operands.k());
-        base += C::unit;
-      }
-    }
-    return step;
-  }
+  MK_INLINE uint end() const thread { return operands.k(); }
 
   // Not 0 if the unit is kept for any of the tile's rows and columns.
-  static MK_INLINE float scale(const thread Operands<C>& operands, const thread Tile<C>& tile,
-                               uint depth) {
-    if (depth >= operands.k()) return 0.0f;
+  MK_INLINE uint flags(uint depth) const thread {
     bool wanted = !C::has_rhs_mask;
     if constexpr (C::has_rhs_mask) {
       MK_UNROLL
@@ -162,13 +127,13 @@ struct Walk {
             operands.rhs_scale(depth, min(tile.column(p * C::piece), operands.n() - 1)) != 0.0f;
       }
     }
-    if (!wanted) return 0.0f;
+    if (!wanted) return 0;
     // Stacked rows have a bool mask, whose scales cannot cancel.
     float sum = operands.lhs_scale(tile.first_row, depth);
     MK_UNROLL
     for (int i = 1; i < C::stack; i++)
       sum += operands.lhs_scale(tile.block_row(operands, i), depth);
-    return sum;
+    return sum != 0.0f;
   }
 };
 
