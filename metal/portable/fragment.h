@@ -16,6 +16,9 @@ MK_INLINE uint fragment_column(uint lane) {
   return (lane / 4 & 2) * 2 + lane % 2 * 2;
 }
 
+// The lanes of a row differ in their lowest bit, and in this one.
+MK_CONST int fragment_row_bit = 8;
+
 MK_INLINE simdgroup_float8x8 from_pair(float first, float second) {
   simdgroup_float8x8 result;
   result.thread_elements()[0] = first;
@@ -53,6 +56,8 @@ MK_INLINE uint fragment_row(uint lane) {
 MK_INLINE uint fragment_column(uint lane) {
   return lane % 4 * 2;
 }
+
+MK_CONST int fragment_row_bit = 2;
 
 // sum (16 x 8) += a (16 x 32 bytes) @ b (32 bytes x 8). float multiplies as TF32.
 #define MK_MULTIPLY_FRAGMENTS(Type, shape, ptx)                                                    \

@@ -57,6 +57,8 @@ struct ScalarFunctions {
 
 #if defined(__METAL_VERSION__)
   static MK_INLINE float exp(float x) { return Rough ? fast::exp(x) : precise::exp(x); }
+  static MK_INLINE float exp2(float x) { return Rough ? fast::exp2(x) : precise::exp2(x); }
+  static MK_INLINE float tanh(float x) { return precise::tanh(x); }
   static MK_INLINE float log(float x) { return precise::log(x); }
   static MK_INLINE float sqrt(float x) { return precise::sqrt(x); }
   static MK_INLINE float reciprocal(float x) { return 1.0f / x; }
@@ -70,10 +72,13 @@ struct ScalarFunctions {
     asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
     return a;
   }
-  static MK_INLINE float exp(float x) {
-    float y;
-    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x * 1.44269504f));
-    return y;
+  static MK_INLINE float exp2(float x) {
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+  }
+  static MK_INLINE float exp(float x) { return exp2(x * 1.44269504f); }
+  static MK_INLINE float tanh(float x) {
+    return Rough ? 1.0f - 2.0f * reciprocal(exp2(x * 2.88539008f) + 1.0f) : tanhf(x);
   }
   static MK_INLINE float log(float x) { return logf(x); }
   static MK_INLINE float sqrt(float x) { return sqrtf(x); }

@@ -25,6 +25,10 @@ MK_INLINE T shuffle_xor(T value, int mask) {
   return simd_shuffle_xor(value, ushort(mask));
 }
 
+MK_INLINE uint shuffle(uint value, uint lane) {
+  return simd_shuffle(value, ushort(lane));
+}
+
 // Bit i is lane i's vote.
 MK_INLINE uint ballot(bool vote) {
   return uint(static_cast<simd_vote::vote_t>(simd_ballot(vote)));
@@ -51,6 +55,10 @@ MK_INLINE void barrier() {
 template <typename T>
 MK_INLINE T shuffle_xor(T value, int mask) {
   return __shfl_xor_sync(~0u, value, mask);
+}
+
+MK_INLINE uint shuffle(uint value, uint lane) {
+  return __shfl_sync(~0u, value, lane);
 }
 
 MK_INLINE uint ballot(bool vote) {

@@ -5,10 +5,12 @@
 // and narrow line 8 j + fragment_column + e % 2. Four neighbouring simdgroups cover 64 lines.
 //
 // add<Depth> multiplies Depth values along k. With C::wgmma it only starts to, and
-// wait<N> waits for all but the last N calls.
+// wait<N> waits for all but the last N calls. add_weighted takes another product's sums in place of
+// the wide tile, and the narrow tile's lines from `first_line` on, which must not lie along k.
 #pragma once
 
 #include "metal/portable/fragment.h"
+#include "metal/portable/threads.h"
 #include "metal/portable/tile_layout.h"
 #include "metal/portable/wgmma.h"
 
@@ -26,6 +28,37 @@ struct TileProduct {
     for (int i = 0; i < Strips * tiles * 4; i++) sums[i / 4 / tiles][i / 4 % tiles][i % 4] = 0.0f;
   }
 
+  // For one strip, whose lane has the lines fragment_row + 8 h. Of all lanes' values of that line:
+  MK_INLINE float largest_of_line(int h) const thread {
+    float largest = max(sums[0][0][2 * h], sums[0][0][2 * h + 1]);
+    MK_UNROLL
+    for (int j = 1; j < tiles; j++)
+      largest = max(largest, max(sums[0][j][2 * h], sums[0][j][2 * h + 1]));
+    largest = max(largest, shuffle_xor(largest, 1));
+    return max(largest, shuffle_xor(largest, fragment_row_bit));
+  }
+
+  // Of this lane's values alone. Several such sums can share one sum_over_line.
+  MK_INLINE float own_sum_of_line(int h) const thread {
+    float even = sums[0][0][2 * h], odd = sums[0][0][2 * h + 1];
+    MK_UNROLL
+    for (int j = 1; j < tiles; j++) {
+      even += sums[0][j][2 * h];
+      odd += sums[0][j][2 * h + 1];
+    }
+    return even + odd;
+  }
+
+  static MK_INLINE float sum_over_line(float own) {
+    own += shuffle_xor(own, 1);
+    return own + shuffle_xor(own, fragment_row_bit);
+  }
+
+  MK_INLINE void scale_line(int h, float factor) thread {
+    MK_UNROLL
+    for (int i = 0; i < 2 * tiles; i++) sums[0][i / 2][2 * h + i % 2] *= factor;
+  }
+
   // With C::wgmma the narrow tile is multiplied where it lies. So the threads that copied
   // it pass each chunk to `prepare`, and then call `share`.
 #if defined(__METAL_VERSION__)
@@ -38,7 +71,7 @@ struct TileProduct {
   template <int Depth>
   MK_INLINE void add(const threadgroup T* wide, const threadgroup T* narrow, uint line,
                      uint first_k, uint lane) thread {
-    constexpr int run = Depth < 32 ? 2 : 4;
+    constexpr int run = Depth % 32 == 0 ? 4 : 2;
     uint row = fragment_row(lane), column = fragment_column(lane);
     for (uint k = first_k; k < first_k + Depth; k += 8 * run) {
       float left[2 * Strips][2][run], right[2][run];
@@ -63,6 +96,28 @@ struct TileProduct {
           pair[0] = sum.thread_elements()[0];
           pair[1] = sum.thread_elements()[1];
         }
+      }
+    }
+  }
+
+  template <typename Weights>
+  MK_INLINE void add_weighted(const thread Weights& weights, const threadgroup T* narrow,
+                              uint first_line, uint lane) thread {
+    MK_UNROLL
+    for (int i = 0; i < Weights::tiles * tiles; i++) {
+      int k = i / tiles, j = i % tiles;
+      float pair[2];
+      read_wide<2>(narrow + Narrow::offset(first_line + 8 * j + fragment_column(lane),
+                                           8 * k + fragment_row(lane)),
+                   pair);
+      simdgroup_float8x8 b = from_pair(pair[0], pair[1]);
+      MK_UNROLL
+      for (int e = 0; e < 4; e += 2) {
+        simdgroup_float8x8 a = from_pair(weights.sums[0][k][e], weights.sums[0][k][e + 1]);
+        simdgroup_float8x8 sum = from_pair(sums[0][j][e], sums[0][j][e + 1]);
+        simdgroup_multiply_accumulate(sum, a, b, sum);
+        sums[0][j][e] = sum.thread_elements()[0];
+        sums[0][j][e + 1] = sum.thread_elements()[1];
       }
     }
   }
@@ -168,6 +223,45 @@ struct TileProduct {
     }
   }
 
+  template <typename Weights>
+  MK_INLINE void add_weighted(const Weights& weights, const T* narrow, uint first_line, uint lane) {
+    constexpr int depth = 32 / sizeof(T), steps = 8 * Weights::tiles / depth;
+    Fragment left[steps];
+    MK_UNROLL
+    for (int i = 0; i < 4 * steps; i++) {
+      int k = i / 4, e = i % 4;
+      if constexpr (sizeof(T) == 2) {
+        const float* pair = weights.sums[0][2 * k + e / 2] + e % 2 * 2;
+        left[k].high[e] = pack_pair<T>(pair[0], pair[1]);
+      } else {
+        // A lane's two neighbours stand for its two places along k, as they do in fetch<Paired>.
+        left[k].high[e] = __float_as_uint(weights.sums[0][k][e % 2 * 2 + e / 2]);
+        if (e == 3) split(left[k]);
+      }
+    }
+    if constexpr (C::wgmma) {
+#if __CUDA_ARCH__ == 900
+      uint64_t right = describe_tile<Narrow>(narrow, first_line, 0);
+      MK_UNROLL
+      for (int i = 0; i < 4 * steps; i++) asm volatile("" : "+r"(left[i / 4].high[i % 4]));
+      pin(sums);
+      asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+      MK_UNROLL
+      for (int k = 0; k < steps; k++)
+        warpgroup_product<1>(T(), sums[0], left[k].high, right + Narrow::offset(0, k * depth) / 8);
+      asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+#endif
+    } else {
+      MK_UNROLL
+      for (int i = 0; i < steps * tiles; i += 2) {
+        int k = i / tiles, j = i % tiles;
+        Fragment right = fetch<Narrow, true>(narrow, first_line + 8 * j, k * depth, lane);
+        multiply(sums[0][j], left[k], right, 0);
+        multiply(sums[0][j + 1], left[k], right, 1);
+      }
+    }
+  }
+
   template <int Pending>
   MK_INLINE void wait() {
 #if __CUDA_ARCH__ == 900
@@ -187,7 +281,7 @@ struct TileProduct {
     uint high[4], finite_high[4], low[4];
   };
 
-  template <typename Tile>
+  template <typename Tile, bool Paired = false>
   static MK_INLINE Fragment fetch(const T* tile, uint line, uint k, uint lane) {
     constexpr uint chunk = 16 / sizeof(T);
     Fragment f;
@@ -207,8 +301,15 @@ struct TileProduct {
       MK_UNROLL
       for (int q = 0; q < 4; q++)
         r[q] = as_type<uint>(
-            tile[Tile::offset(line + q % 2 * 8 + lane / 4, k + q / 2 * 4 + lane % 4)]);
+            tile[Tile::offset(line + q % 2 * 8 + lane / 4,
+                              k + (Paired ? lane % 4 * 2 + q / 2 : q / 2 * 4 + lane % 4))]);
     }
+    split(f);
+    return f;
+  }
+
+  static MK_INLINE void split(Fragment& f) {
+    uint* r = f.high;
     if constexpr (sizeof(T) == 4 && C::tf32) {
       MK_UNROLL
       for (int q = 0; q < 4; q++) r[q] = __float_as_uint(unbiased(__uint_as_float(r[q])));
@@ -222,7 +323,6 @@ struct TileProduct {
         f.low[q] = low == low ? __float_as_uint(low) : 0;
       }
     }
-    return f;
   }
 
   static MK_INLINE void multiply(float* sum, const Fragment& a, const Fragment& b, int which) {

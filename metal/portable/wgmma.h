@@ -56,6 +56,22 @@ MK_INLINE uint64_t describe_tile(const T* tile, uint line, uint k) {
 MK_WARPGROUP_PRODUCTS(bfloat, "bf16")
 MK_WARPGROUP_PRODUCTS(half, "f16")
 
+// The same with A in registers.
+#define MK_WARPGROUP_PRODUCT_OF_FRAGMENTS(Type, ptx, N, operands)                              \
+  template <int TransposeB>                                                                    \
+  MK_INLINE void warpgroup_product(Type, float (&sums)[N / 8][4], const uint* a, uint64_t b) { \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n" #N "k16.f32." ptx "." ptx                 \
+                 " {" MK_REGISTERS_##N "}, " operands ";"                                      \
+                 : MK_SUMS_##N(0)                                                              \
+                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(TransposeB));       \
+  }
+#define MK_WARPGROUP_PRODUCTS_OF_FRAGMENTS(Type, ptx)                                          \
+  MK_WARPGROUP_PRODUCT_OF_FRAGMENTS(Type, ptx, 64, "{%32, %33, %34, %35}, %36, 1, 1, 1, %37")  \
+  MK_WARPGROUP_PRODUCT_OF_FRAGMENTS(Type, ptx, 128, "{%64, %65, %66, %67}, %68, 1, 1, 1, %69") \
+  MK_WARPGROUP_PRODUCT_OF_FRAGMENTS(Type, ptx, 256, "{%128, %129, %130, %131}, %132, 1, 1, 1, %133")
+MK_WARPGROUP_PRODUCTS_OF_FRAGMENTS(bfloat, "bf16")
+MK_WARPGROUP_PRODUCTS_OF_FRAGMENTS(half, "f16")
+
 // TF32, with 8 values along k. A comes from registers, and B must lie along k.
 #define MK_WARPGROUP_PRODUCT_TF32(N, operands)                                           \
   MK_INLINE void warpgroup_product(float (&sums)[N / 8][4], const uint* a, uint64_t b) { \
