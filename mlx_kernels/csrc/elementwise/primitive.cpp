@@ -97,7 +97,7 @@ class Elementwise : public Op {
 
   Formula formula() {
     return [this](const std::vector<mx::array>& inputs) {
-      return derivatives_.formula(call_with(inputs));
+      return std::vector{derivatives_.formula(call_with(inputs))};
     };
   }
 

@@ -144,7 +144,7 @@ class Reduce : public Op {
 
   Formula unfused() {
     return [this](const std::vector<mx::array>& inputs) {
-      return Derivatives(inputs, settings_, stream()).unfused(inputs.back());
+      return std::vector{Derivatives(inputs, settings_, stream()).unfused(inputs.back())};
     };
   }
 

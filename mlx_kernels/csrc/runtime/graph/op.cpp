@@ -97,7 +97,7 @@ auto by_arguments(const Formula& formula, std::vector<mx::array> inputs,
   for (int argnum : argnums) picked.push_back(inputs[argnum]);
   auto function = [=](const std::vector<mx::array>& values) mutable {
     for (size_t i = 0; i < argnums.size(); i++) inputs[argnums[i]] = values[i];
-    return std::vector{formula(inputs)};
+    return formula(inputs);
   };
   return std::pair(function, picked);
 }

@@ -66,7 +66,7 @@ class Op : public mx::Primitive {
                             const std::function<mx::array(std::vector<mx::array>)>& op);
 
   // A fused kernel's derivatives are those of the same formula in simpler ops.
-  using Formula = std::function<mx::array(const std::vector<mx::array>& inputs)>;
+  using Formula = std::function<std::vector<mx::array>(const std::vector<mx::array>& inputs)>;
   static std::vector<mx::array> jvp_of(const Formula& formula,
                                        const std::vector<mx::array>& primals,
                                        const std::vector<mx::array>& tangents,

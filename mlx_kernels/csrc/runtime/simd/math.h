@@ -138,6 +138,12 @@ struct VectorMath {
     return x == 0 ? splat(-__builtin_inff()) : x < __builtin_inff() ? result : x;
   }
 
+  // Near 0 it is a Padé approximant, since the difference from 1 would cancel.
+  static MK_INLINE Vec<float> tanh(Vec<float> x) {
+    Vec<float> xx = x * x, near = x * ((xx + 105) * xx + 945) / ((15 * xx + 420) * xx + 945);
+    return xx < 0.5f ? near : 1 - 2 / (exp(x + x) + 1);
+  }
+
   // 2^n e^r with r within half of log 2, by a polynomial that is good to 1e-7. Results under 1e-38
   // are zero.
   static MK_INLINE Vec<float> exp(Vec<float> x) {

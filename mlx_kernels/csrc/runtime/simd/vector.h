@@ -261,13 +261,20 @@ MK_INLINE V swap_lanes(V value) {
   }
 }
 
+// Every even lane gets the sum of the even lanes, and every odd lane that of the odd ones.
 template <typename V, int Mask = sizeof(V) / sizeof(V{}[0]) / 2>
-MK_INLINE auto sum_lanes(V value) {
-  if constexpr (Mask == 0) {
-    return value[0];
+MK_INLINE V sum_alternate_lanes(V value) {
+  if constexpr (Mask == 1) {
+    return value;
   } else {
-    return sum_lanes<V, Mask / 2>(value + swap_lanes<Mask>(value));
+    return sum_alternate_lanes<V, Mask / 2>(value + swap_lanes<Mask>(value));
   }
+}
+
+template <typename V>
+MK_INLINE auto sum_lanes(V value) {
+  value = sum_alternate_lanes(value);
+  return value[0] + value[1];
 }
 
 // Alternates the lanes of the first halves of a and b, or of their second halves.
