@@ -1,0 +1,103 @@
+// Attention that stores no scores: a softmax that follows each row's peak as the keys pass by, as
+// in Dao, "FlashAttention-2" (2023). Only the steps that the masks keep are loaded.
+#pragma once
+
+#include "metal/attention/scores.h"
+
+namespace mk {
+namespace attention {
+
+template <typename C>
+struct OnlineSoftmax {
+  using Rule = Scores<C>;
+  using Sums = typename Side<C, 1>::Sums;
+
+  float peaks[2], totals[2];  // of this thread's two rows. Totals are of its own columns.
+
+  MK_INLINE void start() thread {
+    peaks[0] = peaks[1] = minus_infinity();
+    totals[0] = totals[1] = 0.0f;
+  }
+
+  // Turns the scores into weights, and brings the sums so far to their scale.
+  MK_INLINE void weigh(thread typename Rule::Tile& scores, thread Sums& sums, float scale) thread {
+    float shrinks[2];
+    MK_UNROLL
+    for (int h = 0; h < 2; h++) {
+      float peak = max(peaks[h], Rule::as_reference(scores.largest_of_line(h), scale));
+      float reference = peak == minus_infinity() ? 0.0f : peak;
+      MK_UNROLL
+      for (int i = 0; i < 2 * Rule::Tile::tiles; i++) {
+        thread float& score = scores.sums[0][i / 2][2 * h + i % 2];
+        score = Rule::weight(score, reference, scale);
+      }
+      shrinks[h] = Rule::ratio(peaks[h], reference);
+      totals[h] = fma(totals[h], shrinks[h], scores.own_sum_of_line(h));
+      peaks[h] = peak;
+    }
+    // After the first steps, a peak seldom moves.
+    if (ballot(shrinks[0] != 1.0f || shrinks[1] != 1.0f) == 0) return;
+    sums.scale_line(0, shrinks[0]);
+    sums.scale_line(1, shrinks[1]);
+  }
+
+  // Divides a row's sums by its total, with a sink's share in that, and returns the total's log.
+  MK_INLINE float finish(int h, float sink, thread Sums& sums) const thread {
+    float total = Sums::sum_over_line(totals[h]), peak = Rule::to_logarithm(peaks[h]),
+          shrink = 1.0f;
+    if (C::has_sinks && sink != minus_infinity()) {
+      float top = max(peak, sink);
+      shrink = ScalarMath::exp(peak - top);
+      total = fma(total, shrink, ScalarMath::exp(sink - top));
+      peak = top;
+    }
+    sums.scale_line(h, total == 0.0f ? 0.0f : shrink / total);
+    return peak + ScalarMath::log(total);
+  }
+};
+
+template <typename C>
+MK_INLINE void forward(MK_ATTENTION_ARGUMENTS) {
+  Tiles<C> tiles = {{MK_ATTENTION_ARRAYS}};
+  const thread Schedule<C>& schedule = tiles.schedule;
+  const thread Arrays<C>& arrays = tiles.schedule.arrays;
+  tiles.start(memory, position);
+  typename Side<C, 1>::Sums sums;
+  OnlineSoftmax<C> softmax;
+  sums.clear();
+  softmax.start();
+
+  while (tiles.next()) {
+    if (tiles.stays && !(tiles.step().flags & kept_by_team)) {
+      if (C::lag > 0) sums.template wait<0>();
+      continue;
+    }
+    typename Side<C, 0>::Scores scores;
+    tiles.template multiply<0>(scores);
+    scores.template wait<0>();
+    if (C::lag > 0) sums.template wait<0>();
+    Scores<C>::finish(tiles, scores, scores);
+    softmax.weigh(scores, sums, params.header.scale);
+    tiles.template add_weighted<1>(sums, scores);
+    if (C::lag == 0) sums.template wait<0>();
+  }
+  sums.template wait<0>();
+
+  MK_UNROLL
+  for (int h = 0; h < 2; h++) {
+    uint row = schedule.first_row + tiles.row() + 8 * h;
+    uint head = schedule.first_head + row % C::packed_heads;
+    float sink = minus_infinity();
+    if (C::has_sinks && schedule.split == 0)
+      sink = float(arrays.sinks[arrays.at(role_sinks, head, 0, 0)]);
+    float logarithm = softmax.finish(h, sink, sums);
+    if (C::writes_lse && row < schedule.rows() && schedule.part == 0 &&
+        fragment_column(tiles.lane()) == 0)
+      arrays.second_out[arrays.at(role_second_out, head, row / C::packed_heads, 0)] =
+          typename C::SecondOut(logarithm);
+  }
+  tiles.template store<1>(sums, 1.0f, role_out, arrays.out);
+}
+
+}  // namespace attention
+}  // namespace mk

@@ -1,0 +1,67 @@
+// From the products of queries and keys to the softmax's weights.
+#pragma once
+
+#include "metal/attention/tiles.h"
+#include "metal/portable/math.h"
+
+namespace mk {
+namespace attention {
+
+MK_CONST float log2_e = 1.44269504f;
+
+// With C::plain, scores stay as the products that they are, and a reference that they are weighed
+// against is in powers of 2. A weight then takes two instructions.
+template <typename C>
+struct Scores {
+  using Math = MathFor<typename C::T>;
+  using Tile = typename Side<C, 0>::Scores;
+
+  static MK_INLINE float as_reference(float score, float scale) {
+    return C::plain ? score * (scale * log2_e) : score;
+  }
+  static MK_INLINE float from_logarithm(float logarithm) {
+    return C::plain ? logarithm * log2_e : logarithm;
+  }
+  static MK_INLINE float to_logarithm(float reference) {
+    return C::plain ? reference * 0.69314718f : reference;
+  }
+
+  static MK_INLINE float weight(float score, float reference, float scale) {
+    return C::plain ? Math::exp2(fma(score, scale * log2_e, -reference))
+                    : Math::exp(score - reference);
+  }
+  static MK_INLINE float ratio(float reference, float other) {
+    return C::plain ? Math::exp2(reference - other) : Math::exp(reference - other);
+  }
+
+  // Scales, caps and masks the products. `slopes` are multiplied by the cap's derivative.
+  template <typename Slopes>
+  static MK_INLINE void finish(const thread Tiles<C>& tiles, thread Tile& scores,
+                               thread Slopes& slopes) {
+    constant Header& header = tiles.schedule.arrays.header();
+    MK_UNROLL
+    for (int i = 0; i < 4 * Tile::tiles && !C::plain; i++) {
+      thread float& score = scores.sums[0][i / 4][i % 4];
+      score *= C::has_softcap ? header.scale / header.softcap : header.scale;
+      if constexpr (C::has_softcap) {
+        float capped = Math::tanh(score);
+        if (C::backward) slopes.sums[0][i / 4][i % 4] *= 1.0f - capped * capped;
+        score = capped * header.softcap;
+      }
+    }
+    Step step = tiles.step();
+    if (!(step.flags & mixed_for_team)) return;
+    MK_UNROLL
+    for (int i = 0; i < 4 * Tile::tiles; i++) {
+      thread float& score = scores.sums[0][i / 4][i % 4];
+      uint row = (tiles.schedule.first_row + tiles.row() + i / 2 % 2 * 8) / C::packed_heads;
+      uint column = step.first_column + i / 4 * 8 + fragment_column(tiles.lane()) + i % 2;
+      float bias = tiles.schedule.arrays.bias(step.head, C::rows_are_keys ? column : row,
+                                              C::rows_are_keys ? row : column);
+      score = bias == minus_infinity() ? bias : C::additive ? score + bias : score;
+    }
+  }
+};
+
+}  // namespace attention
+}  // namespace mk

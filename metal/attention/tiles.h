@@ -1,0 +1,267 @@
+// The operands in threadgroup memory, and the products with them.
+//
+// There are two sides. Side 0 is the queries and the keys, whose products are the scores. Side 1 is
+// the cotangent and the values. The tile of a side's rows stays, and those of its columns pass
+// through a pipeline of stages. If that does not fit, C::piece is not 0, and each product loads its
+// own operands, that many values of a head at a time.
+#pragma once
+
+#include "metal/attention/schedule.h"
+#include "metal/portable/tile_product.h"
+#include "metal/walk/walk.h"
+
+namespace mk {
+namespace attention {
+
+// Lines with Width values of a head each, as an operand of scores.
+template <typename T, int Lines, int Width>
+struct HeadTile {
+  MK_CONST int lines = Lines, depth = Width;
+  MK_CONST bool along_k = true;
+  using Layout = Panels<T, Lines, Width>;
+
+  static MK_INLINE uint offset(uint line, uint k) { return Layout::offset(line, k); }
+};
+
+// The same memory, as what a step's weights add up: Part of the values at a time.
+template <typename Tile, int Part>
+struct Weighted {
+  MK_CONST int lines = Part, depth = Tile::lines;
+  MK_CONST bool along_k = false;
+
+  static MK_INLINE uint offset(uint line, uint k) { return Tile::offset(k, line); }
+};
+
+template <typename C, int Number>
+struct Side {
+  using T = typename C::T;
+  MK_CONST int size = Number == 0 ? C::key_size : C::value_size;
+  MK_CONST int depth = (size + 15) / 16 * 16;
+  MK_CONST int part = Number == 0 ? C::key_part : C::value_part;
+  MK_CONST int width = C::piece > 0 ? C::piece : Number == 0 ? C::key_width : C::value_width;
+  using Rows = HeadTile<T, C::rows, width>;
+  using Columns = HeadTile<T, C::step, width>;
+  using Summed = HeadTile<T, C::step, (C::piece > 0 ? part : width)>;
+  using Scores = TileProduct<C, Rows, Columns, 1>;
+  using Sums = TileProduct<C, Rows, Weighted<Summed, part>, 1>;
+};
+
+template <typename C>
+struct Tiles {
+  using T = typename C::T;
+  using First = Side<C, 0>;
+  using Second = Side<C, 1>;
+  MK_CONST bool stays = C::piece == 0;
+  MK_CONST int ahead = C::stages - 1 - C::lag;
+  MK_CONST uint rows_size =
+      First::Rows::Layout::size + (C::backward ? Second::Rows::Layout::size : 0);
+  MK_CONST uint stage_size = First::Columns::Layout::size + Second::Columns::Layout::size;
+
+  Schedule<C> schedule;
+  Walk<1, true> walk;
+  Step steps[ahead + 1];
+  threadgroup T* memory;
+  uint index, stage;
+
+  MK_INLINE uint lane() const thread { return index % simd_lanes; }
+  // Of the tile's rows, this thread has this one and the eighth after it.
+  MK_INLINE uint row() const thread { return index / simd_lanes * 16 + fragment_row(lane()); }
+  MK_INLINE Step step() const thread { return steps[0]; }
+
+  MK_INLINE void start(threadgroup float* all_memory, Position position) thread {
+    memory = reinterpret_cast<threadgroup T*>(all_memory);
+    index = position.index;
+    schedule.start(position);
+    if constexpr (stays) {
+      load_rows<0>(0, memory);
+      if (C::backward) load_rows<1>(0, memory + First::Rows::Layout::size);
+    }
+    walk.start(schedule, lane());
+    MK_UNROLL
+    for (int i = 0; i < ahead; i++) steps[i + 1] = fetch(i);
+    stage = C::stages - 1;
+  }
+
+  // Moves to the next step that any team keeps, and returns whether there is one.
+  MK_INLINE bool next() thread {
+    MK_UNROLL
+    for (int i = 0; i < ahead; i++) steps[i] = steps[i + 1];
+    stage = stage + 1 == C::stages ? 0 : stage + 1;
+    if constexpr (ahead == 0) {
+      barrier();
+      steps[0] = fetch(0);
+    }
+    share_copies<(ahead > 0 ? ahead - 1 : 0)>();
+    if (steps[0].flags == 0) return false;
+    if (ahead > 0) steps[ahead] = fetch((stage + ahead) % C::stages);
+    return true;
+  }
+
+  // Starts the products of a side's rows with the step's columns.
+  template <int Number>
+  MK_INLINE void multiply(thread typename Side<C, Number>::Scores& scores) const thread {
+    using S = Side<C, Number>;
+    uint line = index / simd_lanes * 16;
+    scores.clear();
+    if constexpr (stays) {
+      scores.template add<S::depth>(memory + Number * First::Rows::Layout::size, columns<Number>(),
+                                    line, 0, lane());
+    } else {
+      threadgroup T* second = memory + S::Rows::Layout::size;
+      MK_NO_UNROLL
+      for (uint first = 0; first < S::size; first += S::width) {
+        barrier();
+        load_rows<Number>(first, memory);
+        load_columns<Number, typename S::Columns>(steps[0], first, second);
+        commit_copies();
+        share_copies<0>();
+        scores.template add<S::width>(memory, second, line, 0, lane());
+      }
+    }
+  }
+
+  // Starts to add the step's columns of a side to each row's sums, with these weights.
+  template <int Number, typename Weights>
+  MK_INLINE void add_weighted(thread typename Side<C, Number>::Sums& sums,
+                              const thread Weights& weights) const thread {
+    using S = Side<C, Number>;
+    if constexpr (stays) {
+      sums.add_weighted(weights, columns<Number>(), schedule.part * S::part, lane());
+    } else {
+      barrier();
+      load_columns<Number, typename S::Summed>(steps[0], schedule.part * S::part, memory);
+      commit_copies();
+      share_copies<0>();
+      sums.add_weighted(weights, memory, 0, lane());
+    }
+  }
+
+  // With C::rows_are_keys: the lse of the step's queries, and then their delta.
+  MK_INLINE threadgroup float* statistics(uint of_stage) const thread {
+    return reinterpret_cast<threadgroup float*>(memory) + C::tile_bytes / 4 +
+           of_stage * 2 * C::step;
+  }
+
+  template <int Number>
+  MK_INLINE threadgroup T* columns(uint of_stage) const thread {
+    return memory + rows_size + of_stage * stage_size + Number * First::Columns::Layout::size;
+  }
+  template <int Number>
+  MK_INLINE threadgroup T* columns() const thread {
+    return columns<Number>(stage);
+  }
+
+  template <int Pending>
+  static MK_INLINE void share_copies() {
+    wait_for_copies<Pending>();
+    First::Scores::share();
+    barrier();
+  }
+
+  MK_INLINE Step fetch(uint to_stage) thread {
+    uint number = walk.next(schedule, lane()), flags = walk.flags(number);
+    Step step = schedule.step_at(number);
+    if (number < schedule.end()) {
+      step.flags = flags;
+      if constexpr (stays) {
+        load_columns<0, typename First::Columns>(step, 0, columns<0>(to_stage));
+        load_columns<1, typename Second::Columns>(step, 0, columns<1>(to_stage));
+      }
+      if constexpr (C::rows_are_keys) load_statistics(step, statistics(to_stage));
+    }
+    commit_copies();
+    return step;
+  }
+
+  MK_INLINE void load_statistics(Step step, threadgroup float* to) const thread {
+    const thread Arrays<C>& arrays = schedule.arrays;
+    MK_UNROLL
+    for (uint first = 0; first < 2 * C::step; first += C::threads) {
+      uint i = first + index, query = step.first_column + i % C::step;
+      if (i >= 2 * C::step) break;
+      const device float* from = i < C::step
+                                     ? arrays.lse + arrays.at(role_lse, step.head, query, 0)
+                                     : arrays.delta + arrays.at(role_delta, step.head, query, 0);
+      copy_words<1>(reinterpret_cast<const device uint*>(from), query < schedule.columns(),
+                    reinterpret_cast<threadgroup uint*>(to + i));
+    }
+  }
+
+  template <int Number>
+  MK_INLINE void load_rows(uint first_value, threadgroup T* to) const thread {
+    load<Number, C::rows_are_keys, C::packed_heads, typename Side<C, Number>::Rows>(
+        schedule.first_head, schedule.first_row, schedule.rows(), first_value, to);
+  }
+
+  template <int Number, typename Tile>
+  MK_INLINE void load_columns(Step step, uint first_value, threadgroup T* to) const thread {
+    load<Number, !C::rows_are_keys, 1, Tile>(step.head, step.first_column, schedule.columns(),
+                                             first_value, to);
+  }
+
+  // Lines from `end` on, and values past a head's size, are zeros.
+  template <int Number, bool OfKeys, int Heads, typename Tile>
+  MK_INLINE void load(uint head, uint first_line, uint end, uint first_value,
+                      threadgroup T* to) const thread {
+    using S = Side<C, Number>;
+    constexpr Role role = Number == 0 ? (OfKeys ? role_k : role_q)
+                          : OfKeys    ? role_v
+                                      : role_cotangent;
+    constexpr uint chunk = 16 / sizeof(T), per_line = (stays ? S::depth : Tile::depth) / chunk;
+    constexpr uint chunks = Tile::lines * per_line;
+    // Then a thread's chunks are all at one place in their lines, and so in one bank pattern.
+    constexpr bool is_regular = C::threads % (8 * per_line) == 0;
+    const thread Arrays<C>& arrays = schedule.arrays;
+    const device T* start = Number == 0 ? (OfKeys ? arrays.k : arrays.q)
+                            : OfKeys    ? arrays.v
+                                        : arrays.cotangent;
+    start += arrays.at(role, OfKeys ? schedule.key_head : head, 0, 0);
+    uint own_line = index / per_line, own_value = index % per_line * chunk;
+    MK_UNROLL
+    for (uint first = 0; first < chunks; first += C::threads) {
+      if (chunks % C::threads != 0 && first + index >= chunks) break;
+      bool moves = C::threads % per_line != 0;
+      uint line = moves ? (first + index) / per_line : own_line + first / per_line;
+      uint value = moves ? (first + index) % per_line * chunk : own_value;
+      threadgroup T* target =
+          to + (is_regular ? Tile::offset(own_line, value) + Tile::offset(first / per_line, 0)
+                           : Tile::offset(line, value));
+      line += first_line;
+      value += first_value;
+      bool present = line < end && ((stays && S::size == S::depth) || value < S::size);
+      if constexpr (C::aligned) {
+        copy_chunk(as_base(start + value) + arrays.at(role, line % Heads, line / Heads, 0), present,
+                   target);
+      } else {
+        copy_elements(start + arrays.at(role, line % Heads, line / Heads, value),
+                      arrays.header().strides[role].column, present ? chunk : 0, target);
+      }
+    }
+  }
+
+  // Writes each row's sums of a side, times a factor.
+  template <int Number, typename Out>
+  MK_INLINE void store(const thread typename Side<C, Number>::Sums& sums, float factor, Role role,
+                       device Out* out) const thread {
+    using S = Side<C, Number>;
+    uint first_value = schedule.part * S::part + fragment_column(lane());
+    MK_UNROLL
+    for (int h = 0; h < 2; h++) {
+      uint line = schedule.first_row + row() + 8 * h;
+      if (line >= schedule.rows()) continue;
+      uint head =
+          C::rows_are_keys ? schedule.key_head : schedule.first_head + line % C::packed_heads;
+      device Out* to =
+          out + schedule.arrays.at(role, head, line / C::packed_heads, 0) + first_value;
+      MK_UNROLL
+      for (int j = 0; j < S::part / 8; j++) {
+        float pair[2] = {sums.sums[0][j][2 * h] * factor, sums.sums[0][j][2 * h + 1] * factor};
+        if (S::size == C::parts * S::part || first_value + 8 * j < S::size)
+          store_wide<2>(pair, to + 8 * j);
+      }
+    }
+  }
+};
+
+}  // namespace attention
+}  // namespace mk
