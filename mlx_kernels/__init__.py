@@ -4,7 +4,7 @@
 from mlx_kernels import _requirements  # noqa: F401
 
 # isort: split
-from mlx_kernels import fft, nn
+from mlx_kernels import fast, fft, nn
 from mlx_kernels._patch import patch
 from mlx_kernels._routing import route
 from mlx_kernels.cpu import set_simd, set_thread_count, simd, simd_variants, thread_count
@@ -37,6 +37,7 @@ __all__ = [
     "argmax",
     "argmin",
     "block_masked_mm",
+    "fast",
     "fft",
     "gather_mm",
     "gather_qmm",

@@ -24,6 +24,24 @@ def set_thread_count(count: int, /) -> None: ...
 def simd_variants() -> list[str]: ...
 def simd() -> str: ...
 def set_simd(name: str, /) -> None: ...
+def attention(
+    q: mx.array,
+    k: mx.array,
+    v: mx.array,
+    mask: mx.array | None,
+    block_mask: mx.array | None,
+    query_segments: mx.array | None,
+    key_segments: mx.array | None,
+    sinks: mx.array | None,
+    scale: float,
+    softcap: float,
+    window: int,
+    block: int,
+    causal: bool,
+    return_lse: bool,
+    stream: object,
+    /,
+) -> list[mx.array]: ...
 
 class HadamardFactor:
     def __init__(self, matrix: NDArray[np.int8], /) -> None: ...

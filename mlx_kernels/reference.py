@@ -209,6 +209,45 @@ def _masked(x: Array, mask: Array | None, blocks: tuple[int, int], fill: float =
     return np.where(scales != 0, np.where(scales != 0, x, 0) * scales, fill)
 
 
+def scaled_dot_product_attention(
+    q: Array,
+    k: Array,
+    v: Array,
+    *,
+    scale: float,
+    window_size: int = -1,
+    mask: Array | str | None = None,
+    sinks: Array | None = None,
+    block_mask: Array | None = None,
+    block_size: int = 64,
+    segment_ids: Any = None,
+    softcap: float | None = None,
+) -> tuple[Array, Array]:
+    """The result and its lse. A mask is bool, or is added and hides with -inf."""
+    k, v = (np.repeat(x, q.shape[1] // x.shape[1], 1) for x in (k, v))
+    scores = scale * q @ k.swapaxes(-1, -2)
+    if softcap:
+        scores = softcap * np.tanh(scores / softcap)
+    queries, keys = scores.shape[-2:]
+    behind = np.arange(keys - queries, keys)[:, None] - np.arange(keys)
+    seen = np.broadcast_to((window_size == -1) | (abs(behind) < window_size), scores.shape)
+    if isinstance(mask, str):
+        seen = seen & (behind >= 0)
+    elif mask is not None:
+        seen = seen & (mask if mask.dtype == bool else mask != -np.inf)
+        scores = scores if mask.dtype == bool else scores + mask
+    if segment_ids is not None:
+        ours, theirs = segment_ids if isinstance(segment_ids, tuple) else (segment_ids,) * 2
+        seen = seen & (ours[:, None, :, None] == theirs[:, None, None, :])
+    seen = _masked(seen, block_mask, (block_size, block_size)) != 0
+    sink = np.full(scores.shape[:-1], -np.inf if sinks is None else sinks[:, None])
+    scores = np.concatenate([np.where(seen, scores, -np.inf), sink[..., None]], -1)
+    peak = scores.max(-1, keepdims=True)
+    weights = np.exp(scores - np.where(peak == -np.inf, 0, peak))
+    total = np.maximum(weights.sum(-1, keepdims=True), 1)
+    return weights[..., :-1] @ v / total, (peak + np.log(total))[..., 0]
+
+
 def reduction(
     name: str,
     a: Array,

@@ -15,6 +15,7 @@ namespace mx = mlx::core;
 // The stream that a `stream=` argument names, which must be able to compute with `input`'s dtype.
 mx::Stream stream_for(const char* op, nb::handle stream, const mx::array& input);
 
+void bind_attention(nb::module_& module);
 void bind_dispatch(nb::module_& module);
 void bind_fft(nb::module_& module);
 void bind_hadamard(nb::module_& module);

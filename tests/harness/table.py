@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.attention import entries as attention
 from tests.fft import signal_entries, transform_entries
 from tests.hadamard import entry as hadamard
 from tests.matmul import entries as matmul
@@ -15,6 +16,7 @@ ENTRIES = [
     matmul.GEMV_ENTRY,
     gather_entries.ENTRY,
     *quantized_entries.ENTRIES,
+    *attention.ENTRIES,
     *reduce.ENTRIES,
     *transform_entries.ENTRIES,
     *signal_entries.ENTRIES,

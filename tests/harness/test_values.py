@@ -108,5 +108,10 @@ def test_bad_arguments_raise_at_the_call(entry, refusal):
 @pytest.mark.skipif(not mx.is_available(mx.gpu), reason="needs a GPU")
 def test_float64_is_refused_on_the_gpu(entry):
     call = Call(entry, entry.typical[0], mx.float64)
-    with pytest.raises(ValueError, match=r"stream=mx\.cpu"), mx.stream(mx.gpu):
+    with (
+        pytest.raises(
+            ValueError, match=r"stream=mx\.cpu" if mx.float64 in entry.dtypes else "float32"
+        ),
+        mx.stream(mx.gpu),
+    ):
         call.op(*call.arrays)

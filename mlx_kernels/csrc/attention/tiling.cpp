@@ -1,0 +1,88 @@
+#include "csrc/attention/tiling.h"
+
+#include "csrc/attention/tuning.h"
+#include "csrc/runtime/arithmetic.h"
+
+namespace mk::attention {
+
+namespace {
+
+// Registers hold the sums of only so many values for each row, so wide heads go in parts.
+void choose_parts(Tiling& t, const Problem& p, Pass pass, const GpuLimits& limits) {
+  int most =
+      limits.is_tuned ? gpu_tuning.most_summed_values : gpu_tuning.most_untuned_summed_values;
+  int summed[] = {pass == Pass::forward ? 0 : p.key_size,
+                  pass == Pass::of_queries ? 0 : p.value_size};
+  auto part = [&](int side) -> int {
+    int64_t size = ceil_div(summed[side], t.parts);
+    return t.wgmma ? std::max<int64_t>(power_above(size), 64)
+                   : std::max<int64_t>(round_up(size, 16), 16);
+  };
+  for (t.parts = 1; !!summed[0] * part(0) + !!summed[1] * part(1) > most;) t.parts++;
+  t.key_part = part(0), t.value_part = part(1);
+  t.key_width = std::max(p.key_size, summed[0] ? t.parts * t.key_part : 0);
+  t.value_width = std::max(p.value_size, summed[1] ? t.parts * t.value_part : 0);
+  t.key_width = round_up(t.key_width, 16), t.value_width = round_up(t.value_width, 16);
+  t.registers = (!!summed[0] * t.key_part + !!summed[1] * t.value_part) / 2;
+}
+
+void count_bytes(Tiling& t, const Problem& p, Pass pass) {
+  auto line = [&](int width) -> int { return round_up(width * info(p.element()).bytes, 128); };
+  int keys = line(t.key_width), values = line(t.value_width);
+  t.tile_bytes = t.piece ? std::max((t.rows + t.step) * line(t.piece),
+                                    t.step * line(std::max(t.key_part, t.value_part)))
+                         : t.rows * (keys + (pass == Pass::forward ? 0 : values)) +
+                               t.stages * t.step * (keys + values);
+  t.bytes = t.tile_bytes + (pass == Pass::of_keys ? t.stages * 2 * t.step * sizeof(float) : 0);
+}
+
+// Gives up stages, and then length, until the tiles fit. At last they go in pieces.
+void fit(Tiling& t, const Problem& p, Pass pass, const GpuLimits& limits) {
+  Tiling wanted = t;
+  for (count_bytes(t, p, pass); t.bytes > limits.threadgroup_bytes; count_bytes(t, p, pass)) {
+    if (t.stages > 2 || (t.stages > 1 && t.step == 16)) {
+      t.stages--, t.lag = 0;
+    } else if (t.step > 16) {
+      t.step /= 2;
+    } else if (t.rows > (t.wgmma ? 64 : 32)) {
+      t.rows /= 2;
+    } else {
+      // Every simdgroup takes part in each load, so none can skip a step alone.
+      t.rows = t.team_rows = std::min(wanted.rows, p.cell());
+      t.step = wanted.step;
+      t.piece = gpu_tuning.piece_bytes / info(p.element()).bytes;
+    }
+  }
+}
+
+}  // namespace
+
+Tiling choose_tiling(const Problem& p, Pass pass, const GpuLimits& limits) {
+  Tiling t{};
+  t.packed_heads = pass == Pass::forward ? p.packed_heads() : 1;
+  int64_t rows = pass == Pass::of_keys ? p.keys : p.queries * t.packed_heads;
+  int size = std::max(p.key_size, p.value_size);
+  t.wgmma = limits.has_wgmma && info(p.element()).bytes == 2 && p.cell() == usual_cell &&
+            size <= 256 && rows > 32;
+  Shape shape = rows <= 16 ? gpu_tuning.few_rows : gpu_tuning.usual;
+  if (t.wgmma) {
+    auto shapes = std::ranges::find_if(wgmma_shapes, [&](auto row) { return size <= row.size; });
+    shape = pass == Pass::forward      ? shapes->forward
+            : pass == Pass::of_queries ? shapes->of_queries
+                                       : shapes->of_keys;
+  }
+  t.team_rows = t.wgmma ? 64 : 16;
+  t.rows = std::clamp<int64_t>(power_above(rows), t.team_rows, shape.rows);
+  t.step = std::min(shape.step, p.cell());
+  // Apple's GPUs have no asynchronous copies.
+  t.stages = limits.has_pair_units ? shape.stages : 1;
+  choose_parts(t, p, pass, limits);
+  fit(t, p, pass, limits);
+  t.registers += t.step / 2 * (pass == Pass::forward ? 1 : 2) + gpu_tuning.spare_registers;
+  int resident = std::max(1, (limits.threadgroup_bytes + 1024) / (t.bytes + 1024));
+  t.registers = std::clamp(limits.registers / t.threads() / resident, t.registers,
+                           std::max(t.registers, 255));
+  return t;
+}
+
+}  // namespace mk::attention
