@@ -139,10 +139,6 @@ def _job(
         rivals["no mask"] = both(mk.quantized_matmul)
     elif on_gpu() and not form:
         rivals[DENSE] = _dense(shape)
-    elif not on_gpu() and rows == 1:
-        rivals["reading"] = lambda x, *parts: mx.depends(
-            x, [mk.max(p.reshape(-1).view(mx.uint32)) for p in parts]
-        )
     mode = form.get("mode", "affine")
     bits, size = settled("bench", mode, form.get("bits"), form.get("group_size"))
     details = [f"{shape[0]} x {shape[1]}", f"{rows} row{'s' * (rows > 1)}"]

@@ -5,7 +5,17 @@ from collections.abc import Iterator, Sequence
 
 import mlx.core as mx
 
-from mlx_kernels.bench import fft, gemm, gemv, hadamard, layers, quantized, reduce, signal
+from mlx_kernels.bench import (
+    attention,
+    fft,
+    gemm,
+    gemv,
+    hadamard,
+    layers,
+    quantized,
+    reduce,
+    signal,
+)
 from mlx_kernels.bench.job import Job, Result
 from mlx_kernels.bench.measure import measure
 
@@ -15,6 +25,7 @@ FAMILIES = {
     "gemm": gemm,
     "gemv": gemv,
     "quantized": quantized,
+    "attention": attention,
     "reduce": reduce,
     "fft": fft,
     "signal": signal,
