@@ -76,27 +76,13 @@ struct Arrays {
 
   // What the mask adds to a score.
   MK_INLINE float bias_of(typename C::Mask entry) const thread {
-    if (!C::additive) return float(entry) != 0.0f ? 0.0f : minus_infinity();
+    if constexpr (!C::additive) return entry != typename C::Mask(0) ? 0.0f : minus_infinity();
     return float(entry) <= header().hidden ? minus_infinity() : float(entry);
   }
 
   MK_INLINE bool keeps_block(uint head, uint query, uint key) const thread {
     return float(block_mask[at(role_block_mask, head, query >> C::block_shift,
                                key >> C::block_shift)]) != 0.0f;
-  }
-
-  // The same for all restrictions, in a cell that is not empty. It is -inf for a hidden key.
-  MK_INLINE float bias(uint head, uint query, uint key) const thread {
-    bool seen = in_band(band(), query, key) && query < header().queries && key < header().keys;
-    query = min(query, header().queries - 1);
-    key = min(key, header().keys - 1);
-    if constexpr (C::has_segments) {
-      seen &= query_segments[at(role_query_segments, 0, query, 0)] ==
-              key_segments[at(role_key_segments, 0, 0, key)];
-    }
-    float added = 0.0f;
-    if constexpr (C::has_mask) added = bias_of(mask[at(role_mask, head, query, key)]);
-    return seen ? added : minus_infinity();
   }
 };
 

@@ -29,22 +29,16 @@ MK_INLINE void backward(MK_ATTENTION_ARGUMENTS) {
   }
 
   while (tiles.next()) {
-    if (tiles.stays && !(tiles.step().flags & kept_by_team)) continue;
-    typename Side<C, 0>::Scores weights;
+    if (tiles.team_skips()) continue;
+    // Each product runs on the matrix units while the arithmetic after it is done.
+    typename Side<C, 0>::Scores weights, cap_slopes;
     typename Side<C, 1>::Scores slopes;
     tiles.template multiply<0>(weights);
     tiles.template multiply<1>(slopes);
-    weights.template wait<0>();
-    slopes.template wait<0>();
+    weights.template wait<1>();
+    Rule::finish(tiles, weights, cap_slopes);
     const threadgroup float* statistics =
         tiles.statistics(tiles.stage) + fragment_column(tiles.lane());
-    MK_UNROLL
-    for (int j = 0; j < C::step / 8; j++) {
-      if (C::rows_are_keys) read_wide<2>(statistics + C::step + 8 * j, own[1]);
-      MK_UNROLL
-      for (int e = 0; e < 4; e++) slopes.sums[0][j][e] -= own[1][C::rows_are_keys ? e % 2 : e / 2];
-    }
-    Rule::finish(tiles, weights, slopes);
     MK_UNROLL
     for (int j = 0; j < C::step / 8; j++) {
       if (C::rows_are_keys) read_wide<2>(statistics + 8 * j, own[0]);
@@ -54,11 +48,23 @@ MK_INLINE void backward(MK_ATTENTION_ARGUMENTS) {
         float reference =
             max(Rule::from_logarithm(own[0][C::rows_are_keys ? e % 2 : e / 2]), -0x1.fffffep127f);
         weights.sums[0][j][e] = Rule::weight(weights.sums[0][j][e], reference, params.header.scale);
-        slopes.sums[0][j][e] *= weights.sums[0][j][e];
       }
     }
-    if (C::rows_are_keys) tiles.template add_weighted<1>(second, weights);
-    tiles.template add_weighted<0>(first, slopes);
+    auto of_values = weights.as_operand();
+    if (C::rows_are_keys) tiles.template add_weighted<1>(second, of_values);
+    slopes.template wait<C::rows_are_keys>();
+    MK_UNROLL
+    for (int j = 0; j < C::step / 8; j++) {
+      if (C::rows_are_keys) read_wide<2>(statistics + C::step + 8 * j, own[1]);
+      MK_UNROLL
+      for (int e = 0; e < 4; e++) {
+        thread float& slope = slopes.sums[0][j][e];
+        slope = (slope - own[1][C::rows_are_keys ? e % 2 : e / 2]) * weights.sums[0][j][e];
+        if (C::has_softcap) slope *= cap_slopes.sums[0][j][e];
+      }
+    }
+    auto of_rows = slopes.as_operand();
+    tiles.template add_weighted<0>(first, of_rows);
     first.template wait<0>();
     if (C::rows_are_keys) second.template wait<0>();
   }

@@ -12,16 +12,18 @@ struct OnlineSoftmax {
   using Rule = Scores<C>;
   using Sums = typename Side<C, 1>::Sums;
 
-  float peaks[2], totals[2];  // of this thread's two rows. Totals are of its own columns.
+  // Of this thread's two rows. Totals are of its own columns.
+  float peaks[2], totals[2], shrinks[2];
 
   MK_INLINE void start() thread {
     peaks[0] = peaks[1] = minus_infinity();
     totals[0] = totals[1] = 0.0f;
   }
 
-  // Turns the scores into weights, and brings the sums so far to their scale.
-  MK_INLINE void weigh(thread typename Rule::Tile& scores, thread Sums& sums, float scale) thread {
-    float shrinks[2];
+  // Turns a step's products into weights.
+  MK_INLINE void weigh(const thread Tiles<C>& tiles, thread typename Rule::Tile& scores) thread {
+    float scale = tiles.schedule.arrays.header().scale;
+    Rule::finish(tiles, scores, scores);
     MK_UNROLL
     for (int h = 0; h < 2; h++) {
       float peak = max(peaks[h], Rule::as_reference(scores.largest_of_line(h), scale));
@@ -35,8 +37,13 @@ struct OnlineSoftmax {
       totals[h] = fma(totals[h], shrinks[h], scores.own_sum_of_line(h));
       peaks[h] = peak;
     }
-    // After the first steps, a peak seldom moves.
+  }
+
+  // Brings the sums so far to the scale of the last weights. After the first steps, a peak seldom
+  // moves.
+  MK_INLINE void rescale(thread Sums& sums) const thread {
     if (ballot(shrinks[0] != 1.0f || shrinks[1] != 1.0f) == 0) return;
+    sums.template wait<0>();
     sums.scale_line(0, shrinks[0]);
     sums.scale_line(1, shrinks[1]);
   }
@@ -67,21 +74,35 @@ MK_INLINE void forward(MK_ATTENTION_ARGUMENTS) {
   sums.clear();
   softmax.start();
 
-  while (tiles.next()) {
-    if (tiles.stays && !(tiles.step().flags & kept_by_team)) {
-      if (C::lag > 0) sums.template wait<0>();
-      continue;
+  // With C::lag, the matrix units add one step's values while the next step's weights are found.
+  typename Side<C, 0>::Scores scores;
+  decltype(scores.as_operand()) weights;
+  for (bool pending = false, more = true; more;) {
+    more = tiles.next();
+    bool works = more && !tiles.team_skips();
+    if (pending && works) {
+      tiles.template multiply<0>(scores);
+      tiles.template add_weighted<1, 1>(sums, weights);
+      scores.template wait<1>();
+      softmax.weigh(tiles, scores);
+      // In this order, the branch keeps the compiler from waiting before it finds the weights.
+      scores.template wait<1>();
+      softmax.rescale(sums);
+      sums.template wait<0>();
+      weights = scores.as_operand();
+    } else if (works) {
+      tiles.template multiply<0>(scores);
+      scores.template wait<0>();
+      softmax.weigh(tiles, scores);
+      softmax.rescale(sums);
+      weights = scores.as_operand();
     }
-    typename Side<C, 0>::Scores scores;
-    tiles.template multiply<0>(scores);
-    scores.template wait<0>();
-    if (C::lag > 0) sums.template wait<0>();
-    Scores<C>::finish(tiles, scores, scores);
-    softmax.weigh(scores, sums, params.header.scale);
-    tiles.template add_weighted<1>(sums, scores);
-    if (C::lag == 0) sums.template wait<0>();
+    if (C::lag > 0 ? pending && !works : works) {
+      tiles.template add_weighted<1, C::lag>(sums, weights);
+      sums.template wait<0>();
+    }
+    pending = C::lag > 0 && works;
   }
-  sums.template wait<0>();
 
   MK_UNROLL
   for (int h = 0; h < 2; h++) {

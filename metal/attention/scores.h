@@ -1,6 +1,7 @@
 // From the products of queries and keys to the softmax's weights.
 #pragma once
 
+#include "metal/attention/row_mask.h"
 #include "metal/attention/tiles.h"
 #include "metal/portable/math.h"
 
@@ -34,10 +35,9 @@ struct Scores {
     return C::plain ? Math::exp2(reference - other) : Math::exp(reference - other);
   }
 
-  // Scales, caps and masks the products. `slopes` are multiplied by the cap's derivative.
-  template <typename Slopes>
+  // Scales, caps and masks the products. The backward pass gets the cap's derivative.
   static MK_INLINE void finish(const thread Tiles<C>& tiles, thread Tile& scores,
-                               thread Slopes& slopes) {
+                               thread Tile& cap_slopes) {
     constant Header& header = tiles.schedule.arrays.header();
     MK_UNROLL
     for (int i = 0; i < 4 * Tile::tiles && !C::plain; i++) {
@@ -45,20 +45,23 @@ struct Scores {
       score *= C::has_softcap ? header.scale / header.softcap : header.scale;
       if constexpr (C::has_softcap) {
         float capped = Math::tanh(score);
-        if (C::backward) slopes.sums[0][i / 4][i % 4] *= 1.0f - capped * capped;
+        if (C::backward) cap_slopes.sums[0][i / 4][i % 4] = 1.0f - capped * capped;
         score = capped * header.softcap;
       }
     }
     Step step = tiles.step();
     if (!(step.flags & mixed_for_team)) return;
+    const thread Schedule<C>& schedule = tiles.schedule;
     MK_UNROLL
-    for (int i = 0; i < 4 * Tile::tiles; i++) {
-      thread float& score = scores.sums[0][i / 4][i % 4];
-      uint row = (tiles.schedule.first_row + tiles.row() + i / 2 % 2 * 8) / C::packed_heads;
-      uint column = step.first_column + i / 4 * 8 + fragment_column(tiles.lane()) + i % 2;
-      float bias = tiles.schedule.arrays.bias(step.head, C::rows_are_keys ? column : row,
-                                              C::rows_are_keys ? row : column);
-      score = bias == minus_infinity() ? bias : C::additive ? score + bias : score;
+    for (int h = 0; h < 2; h++) {
+      uint row = schedule.last_row(schedule.first_row + tiles.row() + 8 * h + 1) / C::packed_heads;
+      RowMask<C> mask;
+      mask.start(schedule, step.head, row, step.first_column + fragment_column(tiles.lane()));
+      MK_UNROLL
+      for (int i = 0; i < 2 * Tile::tiles; i++) {
+        thread float& score = scores.sums[0][i / 2][2 * h + i % 2];
+        score = mask.applied(schedule.arrays, score, i / 2 * 8 + i % 2);
+      }
     }
   }
 };

@@ -67,10 +67,12 @@ struct Tiles {
   // Of the tile's rows, this thread has this one and the eighth after it.
   MK_INLINE uint row() const thread { return index / simd_lanes * 16 + fragment_row(lane()); }
   MK_INLINE Step step() const thread { return steps[0]; }
+  MK_INLINE bool team_skips() const thread { return stays && !(steps[0].flags & kept_by_team); }
 
   MK_INLINE void start(threadgroup float* all_memory, Position position) thread {
     memory = reinterpret_cast<threadgroup T*>(all_memory);
     index = position.index;
+    Arrays<C> origin = schedule.arrays;
     schedule.start(position);
     if constexpr (stays) {
       load_rows<0>(0, memory);
@@ -80,6 +82,21 @@ struct Tiles {
     MK_UNROLL
     for (int i = 0; i < ahead; i++) steps[i + 1] = fetch(i);
     stage = C::stages - 1;
+    if constexpr (C::prefetch > 0) {
+      Schedule<C> later = {origin};
+      position.group += C::prefetch_distance;
+      if (position.group < schedule.arrays.header().lines * schedule.arrays.header().tiles) {
+      later.start(position);
+      uint row = later.last_row(later.first_row + index / 2 + 1);
+      for (uint v = index % 2 * 64; v < C::key_size; v += 128) {
+        prefetch(later.arrays.q + later.arrays.at(role_q, later.first_head, row, v));
+        if (C::prefetch > 1) {
+        prefetch(later.arrays.k + later.arrays.at(role_k, later.key_head, row, v));
+        prefetch(later.arrays.v + later.arrays.at(role_v, later.key_head, row, v));
+        }
+      }
+      }
+    }
   }
 
   // Moves to the next step that any team keeps, and returns whether there is one.
@@ -102,12 +119,12 @@ struct Tiles {
   MK_INLINE void multiply(thread typename Side<C, Number>::Scores& scores) const thread {
     using S = Side<C, Number>;
     uint line = index / simd_lanes * 16;
-    scores.clear();
     if constexpr (stays) {
-      scores.template add<S::depth>(memory + Number * First::Rows::Layout::size, columns<Number>(),
+      scores.template add<S::depth, true>(memory + Number * First::Rows::Layout::size, columns<Number>(),
                                     line, 0, lane());
     } else {
       threadgroup T* second = memory + S::Rows::Layout::size;
+      scores.clear();
       MK_NO_UNROLL
       for (uint first = 0; first < S::size; first += S::width) {
         barrier();
@@ -120,13 +137,14 @@ struct Tiles {
     }
   }
 
-  // Starts to add the step's columns of a side to each row's sums, with these weights.
-  template <int Number, typename Weights>
+  // Starts to add a side's columns to each row's sums, with these weights. They are those of this
+  // step, or with Lag, of the one before.
+  template <int Number, int Lag = 0, typename Weights>
   MK_INLINE void add_weighted(thread typename Side<C, Number>::Sums& sums,
-                              const thread Weights& weights) const thread {
+                              thread Weights& weights) const thread {
     using S = Side<C, Number>;
     if constexpr (stays) {
-      sums.add_weighted(weights, columns<Number>(), schedule.part * S::part, lane());
+      sums.add_weighted(weights, columns<Number>(stage < Lag ? C::stages - 1 : stage - Lag), schedule.part * S::part, lane());
     } else {
       barrier();
       load_columns<Number, typename S::Summed>(steps[0], schedule.part * S::part, memory);
@@ -244,20 +262,30 @@ struct Tiles {
   MK_INLINE void store(const thread typename Side<C, Number>::Sums& sums, float factor, Role role,
                        device Out* out) const thread {
     using S = Side<C, Number>;
-    uint first_value = schedule.part * S::part + fragment_column(lane());
+    // Two lanes trade pairs, so that a row's four lanes fill 32 bytes.
+    constexpr int run = sizeof(Out) == 2 && C::wide ? 4 : 2;
+    uint column = fragment_column(lane()), second = run == 4 ? column / 2 % 2 : 0;
+    uint first_value = schedule.part * S::part + column + 6 * second;
     MK_UNROLL
     for (int h = 0; h < 2; h++) {
       uint line = schedule.first_row + row() + 8 * h;
-      if (line >= schedule.rows()) continue;
       uint head =
           C::rows_are_keys ? schedule.key_head : schedule.first_head + line % C::packed_heads;
       device Out* to =
           out + schedule.arrays.at(role, head, line / C::packed_heads, 0) + first_value;
       MK_UNROLL
-      for (int j = 0; j < S::part / 8; j++) {
-        float pair[2] = {sums.sums[0][j][2 * h] * factor, sums.sums[0][j][2 * h + 1] * factor};
-        if (S::size == C::parts * S::part || first_value + 8 * j < S::size)
-          store_wide<2>(pair, to + 8 * j);
+      for (int j = 0; j < S::part / 8; j += run / 2) {
+        float values[4];
+        MK_UNROLL
+        for (int e = 0; e < 2; e++) {
+          float left = sums.sums[0][j][2 * h + e] * factor;
+          float right = sums.sums[0][j + run / 4][2 * h + e] * factor;
+          float traded = run == 4 ? shuffle_xor(second ? left : right, 1) : right;
+          values[e] = second ? traded : left;
+          values[2 + e] = second ? right : traded;
+        }
+        if (line < schedule.rows() && (S::size == C::parts * S::part || first_value + 8 * j < S::size))
+          store_wide<run>(values, to + 8 * j);
       }
     }
   }

@@ -4,9 +4,10 @@
 // lines of the Narrow one. sums[s][j][e] belongs to wide line 64 s + fragment_row + 8 (e / 2)
 // and narrow line 8 j + fragment_column + e % 2. Four neighbouring simdgroups cover 64 lines.
 //
-// add<Depth> multiplies Depth values along k. With C::wgmma it only starts to, and
-// wait<N> waits for all but the last N calls. add_weighted takes another product's sums in place of
-// the wide tile, and the narrow tile's lines from `first_line` on, which must not lie along k.
+// add<Depth> multiplies Depth values along k, after clearing the sums if asked to. With C::wgmma it only starts to, and
+// wait<N> waits for all but the last N calls. In place of the wide tile, add_weighted takes another
+// product's sums, from as_operand. It takes the narrow tile's lines from `first_line` on, which must
+// not lie along k.
 #pragma once
 
 #include "metal/portable/fragment.h"
@@ -15,6 +16,12 @@
 #include "metal/portable/wgmma.h"
 
 namespace mk {
+
+// An operand on CUDA: 16 lines by 32 bytes. Exact float32 is the sum of two TF32 parts; an infinity
+// has only one.
+struct Fragment {
+  uint high[4], finite_high[4], low[4];
+};
 
 template <typename C, typename Wide, typename Narrow, int Strips>
 struct TileProduct {
@@ -68,9 +75,10 @@ struct TileProduct {
 
   // The order of a sum's terms is free. So `run` products share 8 * run values along k in such a
   // way that a lane's values are neighbours, and one read serves them all.
-  template <int Depth>
+  template <int Depth, bool Clears = false>
   MK_INLINE void add(const threadgroup T* wide, const threadgroup T* narrow, uint line,
                      uint first_k, uint lane) thread {
+    if (Clears) clear();
     constexpr int run = Depth % 32 == 0 ? 4 : 2;
     uint row = fragment_row(lane), column = fragment_column(lane);
     for (uint k = first_k; k < first_k + Depth; k += 8 * run) {
@@ -99,6 +107,8 @@ struct TileProduct {
       }
     }
   }
+
+  MK_INLINE TileProduct as_operand() const thread { return *this; }
 
   template <typename Weights>
   MK_INLINE void add_weighted(const thread Weights& weights, const threadgroup T* narrow,
@@ -169,8 +179,9 @@ struct TileProduct {
     if constexpr (C::wgmma) asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
   }
 
-  template <int Depth>
+  template <int Depth, bool Clears = false>
   MK_INLINE void add(const T* wide, const T* narrow, uint line, uint first_k, uint lane) {
+    if (Clears && (!C::wgmma || C::tf32)) clear();
     if constexpr (C::wgmma && C::tf32) {
 #if __CUDA_ARCH__ == 900
       constexpr int count = Depth / 8 * Strips;
@@ -199,8 +210,9 @@ struct TileProduct {
       for (int k = 0; k < Depth; k += 16) {
         MK_UNROLL
         for (int s = 0; s < Strips; s++) {
-          warpgroup_product<!Wide::along_k, !Narrow::along_k>(
-              T(), sums[s], left + Wide::offset(64 * s, k) / 8, right + Narrow::offset(0, k) / 8);
+          uint64_t a = left + Wide::offset(64 * s, k) / 8, b = right + Narrow::offset(0, k) / 8;
+          Clears && k == 0 ? warpgroup_product<!Wide::along_k, !Narrow::along_k, 0>(T(), sums[s], a, b)
+           : warpgroup_product<!Wide::along_k, !Narrow::along_k>(T(), sums[s], a, b);
         }
       }
       asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
@@ -223,22 +235,34 @@ struct TileProduct {
     }
   }
 
-  template <typename Weights>
-  MK_INLINE void add_weighted(const Weights& weights, const T* narrow, uint first_line, uint lane) {
-    constexpr int depth = 32 / sizeof(T), steps = 8 * Weights::tiles / depth;
-    Fragment left[steps];
+  MK_CONST int depth = 32 / sizeof(T);
+
+  struct Operand {
+    MK_CONST int steps = 8 * tiles / depth;
+    Fragment parts[steps];
+  };
+
+  MK_INLINE Operand as_operand() const {
+    Operand operand;
     MK_UNROLL
-    for (int i = 0; i < 4 * steps; i++) {
+    for (int i = 0; i < 4 * operand.steps; i++) {
       int k = i / 4, e = i % 4;
       if constexpr (sizeof(T) == 2) {
-        const float* pair = weights.sums[0][2 * k + e / 2] + e % 2 * 2;
-        left[k].high[e] = pack_pair<T>(pair[0], pair[1]);
+        const float* pair = sums[0][2 * k + e / 2] + e % 2 * 2;
+        operand.parts[k].high[e] = pack_pair<T>(pair[0], pair[1]);
       } else {
         // A lane's two neighbours stand for its two places along k, as they do in fetch<Paired>.
-        left[k].high[e] = __float_as_uint(weights.sums[0][k][e % 2 * 2 + e / 2]);
-        if (e == 3) split(left[k]);
+        operand.parts[k].high[e] = __float_as_uint(sums[0][k][e % 2 * 2 + e / 2]);
+        if (e == 3) split(operand.parts[k]);
       }
     }
+    return operand;
+  }
+
+  template <typename Weights>
+  MK_INLINE void add_weighted(Weights& weights, const T* narrow, uint first_line, uint lane) {
+    constexpr int steps = Weights::steps;
+    auto& left = weights.parts;
     if constexpr (C::wgmma) {
 #if __CUDA_ARCH__ == 900
       uint64_t right = describe_tile<Narrow>(narrow, first_line, 0);
@@ -275,11 +299,6 @@ struct TileProduct {
   // Tensor cores drop the low bits. Adding their average worth first removes that bias in one
   // instruction, and leaves values that are TF32 already as they are.
   static MK_INLINE float unbiased(float x) { return x * (1.0f + 0x1.7p-12f); }
-
-  // 16 lines by 32 bytes. Exact float32 is the sum of two TF32 parts; an infinity has only one.
-  struct Fragment {
-    uint high[4], finite_high[4], low[4];
-  };
 
   template <typename Tile, bool Paired = false>
   static MK_INLINE Fragment fetch(const T* tile, uint line, uint k, uint lane) {

@@ -17,6 +17,11 @@ def product(rows, dtype=mx.bfloat16):
     return mk.block_masked_mm(a, b, 64, mask_rhs=mx.ones((32, 32), mx.bool_))
 
 
+def attention(queries, keys):
+    q, k = zeros(1, 12, queries, 128), zeros(1, 4, keys, 128)
+    return mk.fast.scaled_dot_product_attention(q, k, k, scale=1, mask="causal")
+
+
 MEDIUM = {
     "hadamard": lambda: mk.hadamard_transform(zeros(512, 4096)),
     "long hadamard": lambda: mk.hadamard_transform(zeros(96, 32768, dtype=mx.float32)),
@@ -32,6 +37,8 @@ MEDIUM = {
     "gemm": lambda: product(512),
     "float32 gemm": lambda: product(512, mx.float32),
     "low gemm": lambda: product(32),
+    "attention": lambda: attention(512, 512),
+    "decoding": lambda: attention(1, 4096),
     "gemv": lambda: mk.masked_gemv(zeros(2048, 2048), zeros(2048), threshold=0.1),
 }
 

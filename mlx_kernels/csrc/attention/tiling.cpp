@@ -66,14 +66,16 @@ Tiling choose_tiling(const Problem& p, Pass pass, const GpuLimits& limits) {
             size <= 256 && rows > 32;
   Shape shape = rows <= 16 ? gpu_tuning.few_rows : gpu_tuning.usual;
   if (t.wgmma) {
+    bool by_cell = p.has(role_mask) || p.has(role_key_segments) ||
+                   (p.has_cells() && p.settings.block == usual_cell);
     auto shapes = std::ranges::find_if(wgmma_shapes, [&](auto row) { return size <= row.size; });
-    shape = pass == Pass::forward      ? shapes->forward
+    shape = pass == Pass::forward      ? (by_cell ? shapes->by_cell : shapes->forward)
             : pass == Pass::of_queries ? shapes->of_queries
                                        : shapes->of_keys;
   }
   t.team_rows = t.wgmma ? 64 : 16;
   t.rows = std::clamp<int64_t>(power_above(rows), t.team_rows, shape.rows);
-  t.step = std::min(shape.step, p.cell());
+  t.step = std::min(shape.step, p.cell()), t.lag = shape.lag;
   // Apple's GPUs have no asynchronous copies.
   t.stages = limits.has_pair_units ? shape.stages : 1;
   choose_parts(t, p, pass, limits);

@@ -7,17 +7,18 @@
 namespace mk::attention {
 
 struct Shape {
-  int rows, step, stages;
+  int rows, step, stages, lag = 0;
 };
 
-// With wgmma, by pass and by the larger head size.
+// With wgmma, by pass and by the larger head size. `by_cell` is the forward pass under a mask that
+// tells a taller tile's halves apart.
 constexpr struct {
   int size;
-  Shape forward, of_queries, of_keys;
+  Shape forward, by_cell, of_queries, of_keys;
 } wgmma_shapes[] = {
-    {64, {128, 64, 3}, {128, 64, 3}, {64, 64, 3}},
-    {128, {128, 64, 2}, {64, 64, 2}, {64, 64, 2}},
-    {256, {128, 64, 2}, {64, 64, 2}, {64, 64, 2}},
+    {64, {64, 64, 3, 1}, {64, 64, 3, 1}, {64, 64, 2}, {64, 64, 3}},
+    {128, {128, 64, 2}, {64, 64, 2}, {64, 64, 2}, {64, 64, 2}},
+    {256, {128, 64, 2}, {128, 64, 2}, {64, 64, 2}, {64, 64, 2}},
 };
 
 constexpr struct {
@@ -28,7 +29,7 @@ constexpr struct {
   int piece_bytes = 128;
   int64_t bunch_bytes = 16 << 20;  // of keys and values that stay in the cache while rows pass
   // Keys are split until the cores have this many simdgroups each, but not below this many steps.
-  int simdgroups_per_core = 4, least_split_steps = 4;
+  int simdgroups_per_core = 4, least_split_steps = 2;
 } gpu_tuning;
 
 constexpr struct {
