@@ -13,7 +13,7 @@ from tests.toolchain import ROOT
 
 PUBLIC = {
     f"{package.__name__}.{name}": value
-    for package in (mk, mk.fft, mk.nn)
+    for package in (mk, mk.fast, mk.fft, mk.nn)
     for name in package.__all__
     if callable(value := getattr(package, name)) and value.__module__.startswith("mlx_kernels")
 }

@@ -8,10 +8,10 @@ import mlx.core as mx
 
 from mlx_kernels import _ext
 from mlx_kernels._arguments import Stream
-from mlx_kernels._routing import entry, products, reductions, table, transforms
+from mlx_kernels._routing import attention, entry, products, reductions, table, transforms
 from mlx_kernels._routing.entry import Arguments, Function, Stock
 
-ENTRIES = (*reductions.ENTRIES, *transforms.ENTRIES, *products.ENTRIES)
+ENTRIES = (*reductions.ENTRIES, *transforms.ENTRIES, *products.ENTRIES, *attention.ENTRIES)
 _ENTRY_OF = {path: one for one in ENTRIES for path in one.ops}
 # MLX's own functions, whether or not a patch is active.
 STOCK: dict[str, Function] = {

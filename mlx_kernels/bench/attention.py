@@ -61,6 +61,8 @@ class Problem:
 
     @functools.cached_property
     def options(self) -> dict[str, Any]:
+        if self.queries == 1:
+            return {}
         if self.as_array:
             return {"mask": self.array}
         if self.pattern == "blocks":
@@ -130,7 +132,9 @@ def _job(group: str, p: Problem, backward: bool = False, has_peer: bool = True) 
         expected = reference.scaled_dot_product_attention(*given, scale=scale, mask=seen)[0]
         return relative_error(to_numpy((ours(q, k, v) if backward else y)[last]), expected)
 
-    through: Callable[[Op], Op] = with_gradients if backward else lambda op: op
+    def through(op: Op) -> Op:
+        return with_gradients(op, lambda q, *_: q) if backward else op
+
     # Stock MLX takes seconds for a long prompt on a CPU.
     has_stock = on_gpu() or p.queries or p.length <= 512
     peer = "FlexAttention" if on_gpu() else "PyTorch"
@@ -159,7 +163,7 @@ def _torch(p: Problem, backward: bool) -> Peer:
         attend = _flex_attention(p) if on_gpu() else _torch_attention(p)
         if not backward:
             return lambda: attend(*tensors)
-        return lambda: torch.autograd.grad(y := attend(*tensors), tensors, y.detach())
+        return lambda: torch.autograd.grad(attend(*tensors), tensors, tensors[0].detach())
 
     return peer
 

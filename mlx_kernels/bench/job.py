@@ -51,11 +51,11 @@ class Result:
         return None if time is None else time / self.microseconds[OURS]
 
 
-def with_gradients(op: Op) -> Op:
-    """The result is its own cotangent. All gradients are computed, and the first returned."""
+def with_gradients(op: Op, cotangent: Op | None = None) -> Op:
+    """All gradients are computed, and the first returned. The default cotangent is the result."""
 
     def gradients(*inputs: mx.array) -> mx.array:
-        first, *others = mx.vjp(op, list(inputs), [op(*inputs)])[1]
+        first, *others = mx.vjp(op, list(inputs), [(cotangent or op)(*inputs)])[1]
         return mx.depends(first, others) if others else first
 
     return gradients

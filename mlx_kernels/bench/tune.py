@@ -85,7 +85,7 @@ def _samples(entry: Entry, kind: BackEnd, size: int) -> Iterator[tuple[str, bool
         facts = entry.facts(kind, *sample.arguments, **sample.options)
         if facts.row not in seen:
             seen.add(facts.row)
-            mx.eval(sample.arguments)
+            mx.eval(sample.arguments, sample.options)
             yield facts.row, facts.is_contested, sample
 
 

@@ -43,7 +43,9 @@ def test_nan_in_a_skipped_block_reaches_nothing(backend, way, queries):
     for ours, theirs in zip(got, expected, strict=True):
         assert mx.array_equal(ours, theirs)
     given = map(to_numpy, (q, k, v))
-    assert_close(got[0], reference.scaled_dot_product_attention(*given, scale=0.2, mask=np.array(KEPT))[0])
+    assert_close(
+        got[0], reference.scaled_dot_product_attention(*given, scale=0.2, mask=np.array(KEPT))[0]
+    )
 
 
 @pytest.mark.parametrize("queries", [2, 130])
@@ -82,7 +84,9 @@ def test_scores_far_outside_the_range_of_exp(backend):
 def test_growing_cache_needs_only_a_plain_and_a_split_kernel(limits):
     q, k, v = operands(1, 6000, 64, mx.bfloat16)
     lengths = range(2, 6000, 37)
-    launches = planned(lambda: [attend(q, k[:, :, :n], v[:, :, :n], scale=1) for n in lengths], limits)
+    launches = planned(
+        lambda: [attend(q, k[:, :, :n], v[:, :, :n], scale=1) for n in lengths], limits
+    )
     assert len({launch.name for launch in launches if "forward" in launch.function}) == 2
 
 
@@ -99,5 +103,7 @@ def test_every_head_size_fits_an_apple_gpu(queries, dtype):
 def test_both_passes_allocate_little_but_their_results():
     arrays = [mx.zeros((1, 1, 32768, 64), mx.bfloat16)] * 3
     ids = mx.zeros((1, 32768), mx.int32)
-    allocated = allocated_bytes(lambda: with_gradients(arrays, mask="causal", segment_ids=ids), H100)
+    allocated = allocated_bytes(
+        lambda: with_gradients(arrays, mask="causal", segment_ids=ids), H100
+    )
     assert allocated < 4.5 * arrays[0].nbytes

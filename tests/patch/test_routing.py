@@ -37,6 +37,10 @@ def traced(op):
     return lambda: mx.vmap(op)(X[None])
 
 
+def attention(**options):
+    return mx.fast.scaled_dot_product_attention(*[X.reshape(1, 4, 256, 64)] * 3, scale=1, **options)
+
+
 STOCKS_ON_ANY_MAC = {
     "sum": lambda: X.sum(-1),
     "mean": lambda: X.mean(0),
@@ -55,6 +59,7 @@ STOCKS_ON_ANY_MAC = {
     "experts": lambda: mx.gather_qmm(
         X[:2, None], *mx.quantize(X[None]), None, mx.zeros(2, mx.int32)
     ),
+    "causal attention": lambda: attention(mask="causal"),
     "accelerate": lambda: mk.nn.accelerate(nn.Linear(1024, 1024))(X),
     "BlockSparseLinear": lambda: mk.nn.BlockSparseLinear(1024, 256, density=0.5)(X[0]),
 }
@@ -67,6 +72,7 @@ OURS_ON_ANY_MAC = {
     "refused: a size": lambda: mx.hadamard_transform(X[:, :44]),
     "refused: a block size": lambda: mx.block_masked_mm(X, X.T, 16, KEPT[:1]),
     "one pass for several: a softmax down columns": lambda: mx.softmax(X, 0),
+    "a mask that stock ignores": lambda: attention(mask=mx.tri(256, 256, 0, mx.bool_)),
     "one pass for several: stft": lambda: mx.fft.stft(X, 256),
 }
 
