@@ -24,7 +24,7 @@ MK_INLINE void write_epilogue(thread Reader<C>& reader, const thread States<C, K
   if (C::peels && first == reader.lane && reader.exists(0) &&
       reader.edge_term() < reader.params->header.length) {
     int64_t at = reader.starts[0].in + int64_t(reader.edge_term());
-    out[at] = typename C::RealOut(rules[0].apply(float(reader.in[at]), reader.edge_weight()));
+    out[at] = typename C::RealOut(rules[0].apply(float(reader.in[at]), reader.edge_weight(), 0.0f));
   }
   if (first >= end) return;
   // Backwards, since what was read last is the likeliest to be in the cache.
@@ -41,7 +41,7 @@ MK_INLINE void write_epilogue(thread Reader<C>& reader, const thread States<C, K
       for (int e = 0; e < C::chunk; e++) {
         int row = C::across ? e : w, at = C::across ? u : u * C::chunk + e;
         y[e] =
-            rules[row].apply(float(reader.entry(reader.packs, row, at)), reader.weight_of(row, at));
+            rules[row].apply(float(reader.entry(reader.packs, row, at)), reader.weight_of(row, at), reader.second_of(row, at));
         if (!reader.is_selected(row, at))
           y[e] = C::epilogue == log_softmax ? as_type<float>(0xff800000u) : 0.0f;
       }

@@ -15,6 +15,18 @@ struct EpilogueRule {
   template <typename I>
   static MK_INLINE EpilogueRule of(State<V, I> s, V ddof, V row_weight) {
     using Scale = BinaryScale<V, Math>;
+    if constexpr (normalizes(Mode)) {
+      using Moments = Spread<V, I, Math>;
+      s = Moments::not_enlarged(s);
+      V scale = Moments::scale_of(s), anchor = s.c * scale;
+      V offset = Mode == rms_norm ? anchor + s.a : number(0);
+      V by = number(1) / Math::sqrt(s.d / s.b + offset * offset + ddof * scale * scale);
+      return EpilogueRule{-anchor, by, s.a, scale};
+    }
+    if constexpr (is_norm_gradient(Mode)) {
+      V by = number(1) / Math::sqrt(s.d / s.b + ddof);
+      return EpilogueRule{s.a, by, Math::from_bits(s.index), s.c / s.b * by * by};
+    }
     if constexpr (is_of_spread(Mode)) {
       // A constant row is a kink of std, and 0 is the slope in the middle.
       using Moments = Spread<V, I, Math>;
@@ -46,7 +58,11 @@ struct EpilogueRule {
                         base};
   }
 
-  MK_INLINE V apply(V x, V weight) const MK_THREAD {
+  MK_INLINE V apply(V x, V weight, V second) const MK_THREAD {
+    if (Mode == rms_norm) return x * extra * by * weight;
+    if (Mode == layer_norm)
+      return Math::multiply_add((Math::multiply_add(x, extra, base) - centre) * by, weight, second);
+    if (is_norm_gradient(Mode)) return (weight * second - centre - (x - base) * extra) * by;
     if (Mode == log_softmax) return (x - base) - by;
     if (is_of_spread(Mode)) return (Math::multiply_add(x, extra, base) - centre) * by;
     if constexpr (Mode == prod_gradient) {

@@ -8,6 +8,7 @@
 // registers, and logsumexp one exponential for each value.
 #pragma once
 
+#include "metal/reduce/covariance.h"
 #include "metal/reduce/params.h"
 #include "metal/reduce/product.h"
 #include "metal/reduce/spread.h"
@@ -34,6 +35,7 @@ template <int Slot, typename V, typename I, typename Math, int Mode = no_epilogu
 struct Reducer {
   using S = State<V, I>;
   using Moments = Spread<V, I, Math, Kind != moderate_values>;
+  using Joint = Covariance<V, I, Math, Mode == layer_norm_gradient>;
   MK_CONST bool is_complex = Kind == complex_values;
   MK_CONST int Op = Slot != op_logsumexp    ? Slot
                     : is_of_spread(Mode)    ? int(op_var)
@@ -50,12 +52,12 @@ struct Reducer {
                                                : real_factors;
 
   // How many of a state's a, b, c and d the operator uses, and whether it uses the index.
-  MK_CONST int state_values = spreads || Mode == prod_gradient                   ? 4
+  MK_CONST int state_values = spreads || Mode == prod_gradient || is_norm_gradient(Mode) ? 4
                               : sums_weights(Mode) || (multiplies && is_complex) ? 3
                               : Op == op_logsumexp || Op == op_mean || multiplies || orders_parts
                                   ? 2
                                   : 1;
-  MK_CONST bool uses_index = finds_index(Op) || multiplies || orders_parts ||
+  MK_CONST bool uses_index = finds_index(Op) || multiplies || orders_parts || is_norm_gradient(Mode) ||
                              (spreads && (Kind != moderate_values || Mode != no_epilogue));
 
   // The input type's range.
@@ -72,6 +74,7 @@ struct Reducer {
 
   MK_INLINE S empty() const MK_THREAD {
     if constexpr (spreads) return Moments::empty();
+    if constexpr (is_norm_gradient(Mode)) return Joint::empty();
     if constexpr (multiplies) return Product<V, I, Math, factors>::empty();
     return S{identity(), orders_parts ? identity() : number(0), number(0), number(0), no_index()};
   }
@@ -104,6 +107,8 @@ struct Reducer {
                      const MK_THREAD I* indices, const MK_THREAD V* beside) const MK_THREAD {
     if constexpr (spreads) {
       Moments::template add<N, Masked>(s, values, kept);
+    } else if constexpr (is_norm_gradient(Mode)) {
+      Joint::template add<N, Masked>(s, values, kept, beside);
     } else if constexpr (multiplies) {
       Product<V, I, Math, factors>::template add<N, Masked>(s, values, kept, beside);
     } else if constexpr (orders_parts) {
@@ -175,6 +180,8 @@ struct Reducer {
   static MK_INLINE S merge(S s, S t) {
     if constexpr (spreads) {
       return Moments::merge(s, t);
+    } else if constexpr (is_norm_gradient(Mode)) {
+      return Joint::merge(s, t);
     } else if constexpr (multiplies) {
       return Product<V, I, Math, factors>::merge(s, t);
     } else if constexpr (orders_parts) {

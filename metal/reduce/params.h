@@ -25,22 +25,28 @@ enum Operator {
 };
 
 // An epilogue writes an output for each value, from the state of op_logsumexp. Below, p is the
-// softmax. Gradients take the
-// cotangent w as a further input. An extreme's is logsumexp's at a temperature of 0: p is shared by
-// the ties. For a spread's, that state is the variance's, and a product's has its own.
+// softmax. Gradients take the cotangent w as a further input. An extreme's is logsumexp's at a
+// temperature of 0: p is shared by the ties. For a spread's or a norm's, that state is the
+// variance's, and the gradients of a product and of a norm have their own.
 enum Epilogue {
   no_epilogue,
-  plain_softmax,        // p
-  log_softmax,          // log(p)
-  logsumexp_gradient,   // p * w
-  min_gradient,         // p * w
-  max_gradient,         // p * w
-  absmax_gradient,      // p * w * sign(x)
-  var_gradient,         // 2 (x - mean) / (n - ddof) * w
-  std_gradient,         // the same, over 2 std
-  prod_gradient,        // the product of the other values, times w
-  softmax_gradient,     // p * (w - sum(p * w))
-  log_softmax_gradient  // w - p * sum(w)
+  plain_softmax,         // p
+  log_softmax,           // log(p)
+  logsumexp_gradient,    // p * w
+  min_gradient,          // p * w
+  max_gradient,          // p * w
+  absmax_gradient,       // p * w * sign(x)
+  var_gradient,          // 2 (x - mean) / (n - ddof) * w
+  std_gradient,          // the same, over 2 std
+  prod_gradient,         // the product of the other values, times w
+  softmax_gradient,      // p * (w - sum(p * w))
+  log_softmax_gradient,  // w - p * sum(w)
+  // Norms have their epsilon for ddof. Where they have a second operand, it takes a mask's place.
+  rms_norm,             // x / rms * w
+  layer_norm,           // (x - mean) / std * w + second
+  rms_norm_gradient,    // for the cotangent w * second
+  layer_norm_gradient,  // the same
+  epilogues
 };
 
 constexpr bool is_weighted(int mode) {
@@ -51,17 +57,33 @@ constexpr bool counts_ties(int mode) {
   return mode >= min_gradient && mode <= absmax_gradient;
 }
 
-constexpr bool is_of_spread(int mode) {
-  return mode == var_gradient || mode == std_gradient;
+constexpr bool normalizes(int mode) {
+  return mode == rms_norm || mode == layer_norm;
 }
 
-constexpr bool sums_weights(int mode) {
+constexpr bool is_norm_gradient(int mode) {
+  return mode >= rms_norm_gradient;
+}
+
+constexpr bool has_second(int mode) {
+  return mode >= layer_norm;
+}
+
+constexpr bool is_of_spread(int mode) {
+  return mode == var_gradient || mode == std_gradient || normalizes(mode);
+}
+
+// These have a weight for each value. The others have one for a row, which joins its rule.
+constexpr bool weighs_values(int mode) {
   return mode >= softmax_gradient;
 }
 
-// These gradients have one weight for a row, which joins its rule.
 constexpr bool weighs_rows(int mode) {
-  return is_weighted(mode) && !sums_weights(mode);
+  return is_weighted(mode) && !weighs_values(mode);
+}
+
+constexpr bool sums_weights(int mode) {
+  return weighs_values(mode) && !normalizes(mode);
 }
 
 struct Dim {

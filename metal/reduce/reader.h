@@ -87,11 +87,11 @@ struct Reader {
           from_stash ? read_pack<C::chunk>(stash_slot(first, i))
                      : load_stepped<C::chunk, C::aligned ? 1 : -1>(in + at.in, 1);
       constant Dim& inner = params->dims[C::across ? 0 : C::kept_rank];
-      if constexpr (C::has_where) {
+      if constexpr (C::has_where || has_second(C::epilogue)) {
         selected[i / C::batch][i % C::batch] =
             load_stepped<C::chunk, C::where_step>(where + at.where, inner.where_stride);
       }
-      if constexpr (sums_weights(C::epilogue)) {
+      if constexpr (weighs_values(C::epilogue)) {
         weights[i / C::batch][i % C::batch] =
             load_stepped<C::chunk, C::weight_step>(weight + at.weight, inner.weight_stride);
       }
@@ -116,7 +116,11 @@ struct Reader {
     return true;
   }
   MK_INLINE float weight_of(int row, int i) const thread {
-    return sums_weights(C::epilogue) ? float(entry(weights, row, i)) : 0.0f;
+    return weighs_values(C::epilogue) ? float(entry(weights, row, i)) : 0.0f;
+  }
+  MK_INLINE float second_of(int row, int i) const thread {
+    if constexpr (has_second(C::epilogue)) return float(entry(selected, row, i));
+    return 1.0f;
   }
 
   static MK_INLINE void take(In x, thread Part& value, thread float& beside) {
@@ -143,7 +147,7 @@ struct Reader {
       MK_UNROLL
       for (int i = 0; i < block_values; i++) {
         Index step = first + i / step_values * C::lanes;
-        beside[i] = weight_of(row, i);
+        beside[i] = weight_of(row, i) * second_of(row, i);
         take(entry(packs, row, i), values[i], beside[i]);
         kept[i] = is_selected(row, i) && (!Ragged || always_exists(i / step_values) || step < end);
         indices[i] = uint(head + step * step_values) + i % step_values;
@@ -171,7 +175,7 @@ struct Reader {
   }
 
   MK_INLINE float edge_weight() const thread {
-    if (!sums_weights(C::epilogue)) return 0.0f;
+    if (!weighs_values(C::epilogue)) return 0.0f;
     return float(weight[walk<C::kept_rank, 1>(edge_term(), starts[0]).weight]);
   }
 

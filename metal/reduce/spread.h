@@ -78,6 +78,8 @@ struct Spread {
   }
   static MK_INLINE V scaled_deviation(S s, V ddof) { return Math::sqrt(s.d / freedom(s, ddof)); }
   static MK_INLINE V deviation(S s, V ddof) { return unscaled(scaled_deviation(s, ddof), s); }
+  // Without a scale above 1, whose square could overflow.
+  static MK_INLINE S not_enlarged(S s) { return rescaled(s, lesser(scale_of(s), number(1))); }
 
  private:
   static MK_INLINE V lesser(V x, V y) { return y < x ? y : x; }

@@ -3,7 +3,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "csrc/reduce/primitive.h"
+#include "csrc/reduce/norm.h"
 
 namespace mk {
 
@@ -18,6 +18,15 @@ void bind_reduce(nb::module_& module) {
   nb::enum_<Epilogue>(module, "Epilogue")
       .value("softmax", plain_softmax)
       .value("log_softmax", log_softmax);
+
+  module.def(
+      "norm",
+      [](bool centres, const mx::array& x, const std::optional<mx::array>& weight,
+         const std::optional<mx::array>& bias, double eps, nb::handle stream) {
+        return norm(centres ? layer_norm : rms_norm, x, weight, bias, eps,
+                    stream_for(centres ? "layer_norm" : "rms_norm", stream, x));
+      },
+      nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg().none());
 
   // Python checks a call's options once, and keeps one of these for the next like it.
   struct Reduction {

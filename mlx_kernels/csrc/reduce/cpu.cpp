@@ -76,7 +76,8 @@ void run_on_cpu(const Settings& settings, const Views& views, const void* const*
   take_longer_line(p);
   CpuReduction r;
   r.in = inputs[0];
-  r.where = p.has_where ? static_cast<const uint8_t*>(inputs[1]) : nullptr;
+  r.second = inputs[p.has_where], r.second_element = p.where;
+  r.where = settings.has_where(views.size()) ? static_cast<const uint8_t*>(inputs[1]) : nullptr;
   r.weights = is_weighted(settings.epilogue) ? inputs[1 + p.has_where] : nullptr;
   r.element = part_of(p.in), r.weight_element = p.weight;
   r.complex = p.in == Element::c64;
@@ -86,7 +87,7 @@ void run_on_cpu(const Settings& settings, const Views& views, const void* const*
       for (Dim& dim : *dims) dim.weight_stride = dim.stride *= 2;
     }
   }
-  r.unbuffered = is_floating(p.in) && !r.complex && !p.has_where &&
+  r.unbuffered = is_floating(p.in) && !r.complex && !r.where &&
                  !sums_weights(settings.epilogue) && p.reduced.size() == 1 &&
                  (p.across() ? p.kept[0] : p.reduced[0]).stride == 1;
   r.highest = ~uint64_t(0) >> (64 - value_bits(p.in));

@@ -61,7 +61,7 @@ class EpilogueWriter {
 
  private:
   using Rule = EpilogueRule<Mode, Vec<T>, VectorMath>;
-  static constexpr bool has_extra = is_of_spread(Mode) || Mode == prod_gradient;
+  static constexpr bool has_extra = is_of_spread(Mode) || Mode == prod_gradient || is_norm_gradient(Mode);
 
   Rule rules_from(int output) const {
     return {load(bases_ + output), load(by_ + output), load(centres_ + output),
@@ -98,12 +98,13 @@ class EpilogueWriter {
       int count = least<int64_t>(most, tile.end - first);
       read_across(r_, values_of(r_), tile, first, count, values_);
       if (r_.where) read_across(r_, where_of(r_), tile, first, count, kept_);
-      if (sums_weights(Mode)) read_across(r_, weights_of(r_), tile, first, count, weights_);
+      if (has_second(Mode)) read_across(r_, second_of(r_), tile, first, count, kept_);
+      if (weighs_values(Mode)) read_across(r_, weights_of(r_), tile, first, count, weights_);
       for (int output = 0; output < tile.outputs; output += lanes<T>) {
         Rule rule = rules_from(output);
         for (int i = output; i < count * pitch; i += pitch)
           store(values_ + i,
-                result(rule, load(values_ + i), r_.where ? kept_ : nullptr, weights_, i));
+                result(rule, load(values_ + i), kept_or_second(), weights_, i));
       }
       for_rows_across(r_, tile, first, count, &Place::out, &Dim::out_stride,
                       [&](int64_t at, const Rows& rows, int slot) {
@@ -120,12 +121,26 @@ class EpilogueWriter {
     }
   }
 
+  const T* kept_or_second() const { return r_.where || has_second(Mode) ? kept_ : nullptr; }
+
   static MK_INLINE Vec<T> result(const Rule& rule, Vec<T> x, const T* kept, const T* weights,
                                  int i) {
-    Vec<T> y = rule.apply(x, load(weights + i));
-    return !kept                 ? y
+    Vec<T> y = rule.apply(x, load(weights + i), has_second(Mode) ? load(kept + i) : x);
+    return Mode >= rms_norm || !kept ? y
            : load(kept + i) != 0 ? y
                                  : splat(T(Mode == log_softmax ? -__builtin_inf() : 0));
+  }
+
+  struct Run {
+    int64_t offset;
+    int count = 0;
+  };
+
+  // All rows of a norm have the same weights, which are then converted once.
+  void read_beside(const Source& source, Place at, const Dim& along, int count, T* to, Run& last) {
+    if (last.count != count || last.offset != at.*source.offset)
+      read_values(source, at.*source.offset, along.*source.stride, count, to);
+    last = {at.*source.offset, count};
   }
 
   // Memory is idle during the exponentials, so they fetch the output, and the input `ahead`.
@@ -134,9 +149,9 @@ class EpilogueWriter {
                                  RuleAt rule_at) {
     const CpuOperator& op = r_.ops[0];
     if (r_.where) read_values(where_of(r_), at.where, along.where_stride, count, kept_);
-    if (sums_weights(Mode))
-      read_values(weights_of(r_), at.weight, along.weight_stride, count, weights_);
-    const T *kept = r_.where ? kept_ : nullptr, *weights = weights_;
+    if (has_second(Mode)) read_beside(second_of(r_), at, along, count, kept_, last_second_);
+    if (weighs_values(Mode)) read_beside(weights_of(r_), at, along, count, weights_, last_weights_);
+    const T *kept = kept_or_second(), *weights = weights_;
     auto transform = [&]<typename Stored>(const Stored* from, Stored* to, int64_t ahead) {
       int i = 0;
       for (; i + lanes<T> <= count; i += lanes<T>) {
@@ -161,6 +176,7 @@ class EpilogueWriter {
 
   const CpuReduction& r_;
   T *values_, *kept_, *weights_;
+  Run last_weights_, last_second_;
   alignas(64) T bases_[max_tile_outputs + lanes<T>], by_[max_tile_outputs + lanes<T>],
       centres_[max_tile_outputs + lanes<T>], extras_[max_tile_outputs + lanes<T>];
 };

@@ -25,8 +25,8 @@ struct CpuOperator {
 struct CpuReduction {
   const void* in;
   const uint8_t* where;
-  const void* weights;
-  Element element, weight_element;
+  const void *weights, *second;
+  Element element, weight_element, second_element;
   bool complex;      // the values are real parts, and the weights their imaginary parts
   bool unbuffered;   // whether operators can load the input themselves, without a buffer
   uint64_t highest;  // of an integer input

@@ -88,6 +88,9 @@ inline Source values_of(const CpuReduction& r) {
 inline Source where_of(const CpuReduction& r) {
   return {r.where, Element::u8, &Place::where, &Dim::where_stride};
 }
+inline Source second_of(const CpuReduction& r) {
+  return {r.second, r.second_element, &Place::where, &Dim::where_stride};
+}
 inline Source weights_of(const CpuReduction& r) {
   return {r.weights, r.weight_element, &Place::weight, &Dim::weight_stride};
 }

@@ -233,7 +233,7 @@ const OperatorKernel& float_kernel(Element work, Values kind) {
 // Calls body with `mode` as a constant, which is at least First.
 template <int First, typename Body>
 MK_INLINE decltype(auto) with_mode(Epilogue mode, Body body) {
-  if constexpr (First < log_softmax_gradient) {
+  if constexpr (First + 1 < epilogues) {
     if (mode != First) return with_mode<First + 1>(mode, body);
   }
   return body(std::integral_constant<int, First>());
@@ -245,7 +245,9 @@ const OperatorKernel& operator_kernel(int op, Element work, Epilogue mode, Value
     if (op != Op) return operator_kernel<Op + 1>(op, work, mode, kind);
   } else if (mode >= min_gradient) {
     return with_mode<min_gradient>(
-        mode, [&](auto constant) -> auto& { return float_kernel<Op, constant>(work, kind); });
+        mode, [&](auto constant) -> auto& {
+      // These all have one state.
+      return float_kernel<Op, is_of_spread(constant) ? var_gradient : constant()>(work, kind); });
   }
   if constexpr (Op >= op_prod && Op < op_mean && Op != op_absmax) {
     if (kind == complex_values)

@@ -194,6 +194,10 @@ class Worker {
     T* values = read(values_of(r_), values_);
     T* kept = r_.where ? read(where_of(r_), kept_) : nullptr;
     T* weights = r_.complex || sums_weights(r_.epilogue) ? read(weights_of(r_), weights_) : values;
+    if (is_norm_gradient(r_.epilogue)) {
+      const T* second = read(second_of(r_), kept_);
+      for (int i = 0; i < count * r_.tile_outputs; i++) weights[i] *= second[i];
+    }
     if (!along_) {
       whole = {values, kept, weights, r_.tile_outputs, count, tile_.outputs, first, 1, 0};
       return;

@@ -21,7 +21,7 @@ Config configure(const Settings& s, const Problem& p, const Tiling& t, bool is_t
                                            : (wide ? Element::u64 : Element::u32);
   Config config;
   config.type("In", part_of(p.in))
-      .type("Where", p.has_where ? Element::boolean : part_of(p.in))
+      .type("Where", p.where)
       .type("Weight", p.weight)
       .type("SumWork", sum_work)
       .type("OrderedWork", ordered_work)
@@ -47,9 +47,9 @@ Config configure(const Settings& s, const Problem& p, const Tiling& t, bool is_t
       .flag("staged", t.staged)
       .flag("snug", is_tuned && !t.peels && t.batch == ceil_div(t.steps, t.lanes))
       .flag("unit_stride", p.reduced[0].stride == 1)
-      .flag("has_where", p.has_where)
+      .flag("has_where", p.has_where && !has_second(s.epilogue))
       .number("where_step", step_beside(p, t, &Dim::where_stride, p.where_misalignment))
-      .number("weight_step", sums_weights(s.epilogue)
+      .number("weight_step", weighs_values(s.epilogue)
                                  ? step_beside(p, t, &Dim::weight_stride, p.weight_misalignment)
                                  : 0)
       .flag("out_packed", s.epilogue && step_beside(p, t, &Dim::out_stride, 0) == 1);
@@ -102,7 +102,7 @@ Plan plan(const Settings& settings, const Problem& p, const GpuLimits& limits) {
         .number("merge_bytes", merge_bytes)
         .number("stashed", stashed);
     Binding in = {Source::input, 0, Access::read, part_of(p.in)};
-    launch.bind({in, p.has_where ? Binding{Source::input, 1, Access::read, Element::boolean} : in,
+    launch.bind({in, p.has_where ? Binding{Source::input, 1, Access::read, p.where} : in,
                  is_weighted(settings.epilogue)
                      ? Binding{Source::input, 1 + p.has_where, Access::read, p.weight}
                      : in,

@@ -4,6 +4,7 @@
 #include "csrc/broadcast/broadcast_like.h"
 #include "csrc/reduce/cpu.h"
 #include "csrc/reduce/derivatives.h"
+#include "csrc/reduce/norm.h"
 #include "csrc/reduce/plan.h"
 #include "csrc/runtime/cache.h"
 #include "csrc/runtime/graph/op.h"
@@ -29,7 +30,8 @@ class Reduce : public Op {
       if (weighs_rows(settings_.epilogue)) {
         for (int axis : reduced_axes(settings_, x.ndim())) most[axis] = 1;
       }
-      check_broadcasts("The cotangent", inputs.back(), most);
+      check_broadcasts(normalizes(settings_.epilogue) ? "weight" : "The cotangent", inputs.back(), most);
+      if (has_second(settings_.epilogue)) check_broadcasts("An operand", inputs[1], most);
     }
     mx::Shape shape;
     int64_t length = 1;
@@ -77,6 +79,8 @@ class Reduce : public Op {
                              const std::vector<mx::array>& cotangents,
                              const std::vector<int>& argnums,
                              const std::vector<mx::array>&) override {
+    if (normalizes(settings_.epilogue))
+      return norm_gradients(primals, cotangents[0], argnums, settings_, stream());
     if (is_weighted(settings_.epilogue)) return vjp_of(unfused(), primals, cotangents, argnums);
     Derivatives derivatives(primals, settings_, stream());
     std::optional<mx::array> total;
@@ -104,7 +108,7 @@ class Reduce : public Op {
       if (axes[0] < 0) x = broadcast_like(x, input, stream());
       return input;
     };
-    auto where = beside(settings_.has_where(inputs.size()), 1);
+    auto where = beside(inputs.size() - is_weighted(settings_.epilogue) > 1, 1);
     auto weights = beside(is_weighted(settings_.epilogue), inputs.size() - 1);
     return reduce(op_name_.c_str(), x, where, settings_, stream(), weights);
   }
@@ -126,7 +130,7 @@ class Reduce : public Op {
 
   // The second walk writes each result where it has just read the value and its weight.
   bool works_in_place(const std::vector<mx::array>& inputs, int index) const override {
-    bool is_weights = index + 1 == int(inputs.size()) && sums_weights(settings_.epilogue);
+    bool is_weights = index + 1 == int(inputs.size()) && weighs_values(settings_.epilogue);
     return settings_.epilogue && (index == 0 || is_weights);
   }
 
@@ -144,6 +148,7 @@ class Reduce : public Op {
 
   Formula unfused() {
     return [this](const std::vector<mx::array>& inputs) {
+      if (settings_.epilogue >= rms_norm) return std::vector{unfused_norm(inputs, settings_, stream())};
       return std::vector{Derivatives(inputs, settings_, stream()).unfused(inputs.back())};
     };
   }
@@ -167,7 +172,7 @@ std::vector<mx::array> reduce(const char* name, const mx::array& a,
                               const std::optional<mx::array>& where, const Settings& settings,
                               mx::Stream stream, const std::optional<mx::array>& weights) {
   std::vector<mx::array> inputs = {a};
-  if (where) inputs.push_back(as_constant(*where, stream));
+  if (where) inputs.push_back(has_second(settings.epilogue) ? *where : as_constant(*where, stream));
   if (weights) inputs.push_back(*weights);
   std::vector<mx::Dtype> dtypes;
   for (int op = 0; op < operators; op++) {

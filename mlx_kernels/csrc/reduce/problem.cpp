@@ -66,7 +66,7 @@ mx::Strides result_strides(const Settings& settings, const View& input) {
 Problem make_problem(const Settings& settings, const Views& inputs) {
   const View& x = inputs[0];
   // An input that is not there stands in as the values, with no strides.
-  bool has_where = settings.has_where(inputs.size()), weighted = is_weighted(settings.epilogue);
+  bool weighted = is_weighted(settings.epilogue), has_where = inputs.size() - weighted > 1;
   const View &where = inputs[has_where], &weight = weighted ? inputs.back() : x;
   Element in = settings.is_linear() ? part_of(x.element) : x.element;
   int parts = info(x.element).bytes / info(in).bytes, bytes = info(in).bytes;
@@ -75,9 +75,10 @@ Problem make_problem(const Settings& settings, const Views& inputs) {
             parts,
             1,
             in,
+            part_of(where.element),
             part_of(weight.element),
             x.misalignment / bytes,
-            where.misalignment,
+            where.misalignment / info(where.element).bytes,
             weight.misalignment / info(weight.element).bytes,
             has_where,
             x.misalignment % bytes == 0};

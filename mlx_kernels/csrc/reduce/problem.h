@@ -19,7 +19,7 @@ struct Settings {
   bool reduces(int axis, int ndim) const {
     return ndim - 1 - axis < 64 && axes >> (ndim - 1 - axis) & 1;
   }
-  bool has_where(size_t inputs) const { return inputs - is_weighted(epilogue) > 1; }
+  bool has_where(size_t inputs) const { return inputs - is_weighted(epilogue) - has_second(epilogue) > 1; }
   Element out(int op) const;
   void give(Element result) { sum_out = ordered_out = real_out = result; }
   // Sets the result types that MLX has for this input.
@@ -38,9 +38,9 @@ using Dims = mx::SmallVector<Dim, 4>;
 struct Problem {
   Dims kept, reduced;
   int64_t outputs, length;
-  Element in, weight;  // `in` is complex only if the operators need both parts at once
+  Element in, where, weight;  // `in` is complex only if the operators need both parts at once
   int misalignment, where_misalignment, weight_misalignment;  // in elements
-  bool has_where;
+  bool has_where;  // or a second operand in its place
   bool aligned;  // to a whole element, which a view of floats as complex values need not be
 
   // Whether neighbours in memory belong to different outputs.
@@ -50,7 +50,7 @@ struct Problem {
 // Results have the input's order in memory. There is a stride for each of the input's axes.
 mx::Strides result_strides(const Settings& settings, const View& input);
 
-// The inputs are the values, then `where` if there is one, then the weights of a gradient.
+// The inputs are the values, then `where` or a norm's second operand, and then the weights.
 Problem make_problem(const Settings& settings, const Views& inputs);
 
 inline bool is_floating(Element element) {

@@ -131,7 +131,7 @@ void tile_columns(Tiling& t, const Settings& settings, const Problem& p, const G
 
 Tiling choose_tiling(const Settings& settings, const Problem& p, const GpuLimits& limits) {
   Tiling t{p.across()};
-  t.registers = sums_weights(settings.epilogue) || (settings.epilogue && p.has_where)
+  t.registers = weighs_values(settings.epilogue) || (settings.epilogue && p.has_where)
                     ? thread_registers.with_more_inputs
                 : t.across || settings.epilogue || p.has_where || !std::has_single_bit(settings.ops)
                     ? thread_registers.with_more_state
