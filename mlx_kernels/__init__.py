@@ -7,6 +7,7 @@ from mlx_kernels import _requirements  # noqa: F401
 from mlx_kernels import fast, fft, nn
 from mlx_kernels._patch import patch
 from mlx_kernels._routing import route
+from mlx_kernels.activations import swiglu
 from mlx_kernels.cpu import set_simd, set_thread_count, simd, simd_variants, thread_count
 from mlx_kernels.hadamard import hadamard_matrix, hadamard_transform
 from mlx_kernels.products import block_masked_mm, gather_mm, masked_gemv, matmul
@@ -63,6 +64,7 @@ __all__ = [
     "stats",
     "std",
     "sum",
+    "swiglu",
     "thread_count",
     "var",
 ]

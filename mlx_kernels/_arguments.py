@@ -9,6 +9,9 @@ import mlx.core as mx
 Stream: TypeAlias = mx.Stream | mx.ThreadLocalStream | mx.Device | mx.DeviceType | None
 Choice = TypeVar("Choice")
 
+FLOATS = (mx.bfloat16, mx.float16, mx.float32)
+LARGEST_FLOAT = 3e38
+
 
 def wrong_kind(op: str, name: str, value: object, wanted: str) -> TypeError:
     return TypeError(f"[{op}] {name} must be {wanted}, got {type(value).__name__}.")
@@ -17,6 +20,15 @@ def wrong_kind(op: str, name: str, value: object, wanted: str) -> TypeError:
 def check_array(op: str, name: str, value: object) -> None:
     if not isinstance(value, mx.array):
         raise wrong_kind(op, name, value, "an mx.array")
+
+
+def typed(op: str, name: str, value: Any, dtypes: tuple[mx.Dtype, ...]) -> mx.array:
+    check_array(op, name, value)
+    if value.dtype not in dtypes:
+        names = ", ".join(str(dtype).removeprefix("mlx.core.") for dtype in dtypes)
+        raise ValueError(f"[{op}] {name} must have one of the dtypes {names}, got {value.dtype}.")
+    checked: mx.array = value
+    return checked
 
 
 def integer(op: str, name: str, value: Any) -> int:
@@ -30,6 +42,12 @@ def real(op: str, name: str, value: object) -> float:
     if not isinstance(value, float | int | numbers.Real):
         raise wrong_kind(op, name, value, "a real number")
     return float(value)
+
+
+def finite(op: str, name: str, value: object) -> float:
+    if not abs(number := real(op, name, value)) < LARGEST_FLOAT:
+        raise ValueError(f"[{op}] {name} must be a finite float32, got {number}.")
+    return number
 
 
 def flag(op: str, name: str, value: object) -> bool:

@@ -24,6 +24,38 @@ def set_thread_count(count: int, /) -> None: ...
 def simd_variants() -> list[str]: ...
 def simd() -> str: ...
 def set_simd(name: str, /) -> None: ...
+def norm(
+    centres: bool,
+    x: mx.array,
+    weight: mx.array | None,
+    bias: mx.array | None,
+    eps: float,
+    stream: object,
+    /,
+) -> mx.array: ...
+def gate(
+    gate: mx.array,
+    x: mx.array,
+    a: float,
+    b: float,
+    limit: float,
+    shift: float,
+    dtype: mx.Dtype | None,
+    stream: object,
+    /,
+) -> mx.array: ...
+def add(a: mx.array, b: mx.array, of_a: float, of_b: float, stream: object, /) -> mx.array: ...
+def rope(
+    x: mx.array,
+    dims: int,
+    traditional: bool,
+    base: float | None,
+    scale: float,
+    offset: int | mx.array,
+    freqs: mx.array | None,
+    stream: object,
+    /,
+) -> mx.array: ...
 def attention(
     q: mx.array,
     k: mx.array,

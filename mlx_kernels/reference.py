@@ -248,6 +248,45 @@ def scaled_dot_product_attention(
     return weights[..., :-1] @ v / total, (peak + np.log(total))[..., 0]
 
 
+def rms_norm(x: Array, weight: Array | None, eps: float) -> Array:
+    squares = np.sum(x * x, -1, keepdims=True) / max(x.shape[-1], 1)
+    result: Array = x / np.sqrt(squares + eps) * (1 if weight is None else weight)
+    return result
+
+
+def layer_norm(x: Array, weight: Array | None, bias: Array | None, eps: float) -> Array:
+    mean = x.sum(-1, keepdims=True) / max(x.shape[-1], 1)
+    return rms_norm(x - mean, weight, eps) + (0 if bias is None else bias)
+
+
+def rope(
+    a: Array,
+    dims: int,
+    *,
+    traditional: bool,
+    base: float | None,
+    scale: float,
+    offset: Any,
+    freqs: Any = None,
+) -> Array:
+    freqs = np.power(base, np.arange(0, dims, 2) / dims) if base else np.array(freqs, np.float64)
+    positions = np.reshape(offset, (-1, *[1] * (a.ndim - 1))) + np.arange(a.shape[-2])[:, None]
+    first, second = (
+        (slice(0, dims, 2), slice(1, dims, 2))
+        if traditional
+        else (slice(dims // 2), slice(dims // 2, dims))
+    )
+    turned = (a[..., first] + 1j * a[..., second]) * np.exp(1j * scale * positions / freqs)
+    result = a.copy()
+    result[..., first], result[..., second] = turned.real, turned.imag
+    return result
+
+
+def swiglu(gate: Array, x: Array) -> Array:
+    result: Array = gate * np.exp(-np.logaddexp(0, -gate)) * x
+    return result
+
+
 def reduction(
     name: str,
     a: Array,

@@ -28,6 +28,7 @@ MK_INLINE void map(const device typename C::In0* in0, const device typename C::I
   Index first = ((Index(params.header.first_group) + position.group) * C::count * C::threads +
                  position.index) *
                 C::width;
+  constant Parameters& given = params.header.parameters;
   Index size = Index(params.header.size);
   float loaded[C::count][most_inputs][C::width];
   MK_UNROLL
@@ -55,7 +56,7 @@ MK_INLINE void map(const device typename C::In0* in0, const device typename C::I
       MK_UNROLL
       for (int i = 0; i < inputs; i++) x[i] = loaded[n][i][e];
       if constexpr (takes_pairs(C::op)) x[inputs] = loaded[n][0][e ^ 1];
-      results[e] = apply<C::op, ScalarMath>(x, params.header.parameter);
+      results[e] = apply<C::op, MathFor<typename C::Out> >(x, {given.a, given.b, given.c, given.d});
     }
     Index index = first + n * C::threads * C::width;
     if (index < size) store_wide<C::width>(results, out + index);

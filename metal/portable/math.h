@@ -14,6 +14,10 @@ struct ScalarFunctions {
   }
   static MK_INLINE float multiply_add(float a, float b, float c) { return fma(a, b, c); }
 
+  // a * b - c, for a c so near the product that the product's last digits count.
+  static MK_INLINE float product_minus(float a, float b, float c) { return fma(a, b, -c); }
+  static MK_INLINE float nearest(float x) { return rint(x); }
+
   // 0 for an integer type.
   template <typename T>
   static constexpr int fraction_bits() {

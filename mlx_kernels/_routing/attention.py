@@ -1,4 +1,4 @@
-"""Attention's entry. A prompt's size is its count of scores, and a decoding step's that of its keys."""
+"""Attention's entry. The size of a prompt counts its scores, and that of a step its keys."""
 
 import math
 from collections.abc import Iterator

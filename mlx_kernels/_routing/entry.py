@@ -7,14 +7,13 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import mlx.core as mx
 
-from mlx_kernels._arguments import Stream, on_gpu
+from mlx_kernels._arguments import FLOATS, Stream, on_gpu
 
 Function: TypeAlias = Callable[..., Any]
 BackEnd: TypeAlias = Literal["cuda", "metal", "cpu"]
 Arguments: TypeAlias = tuple[Any, ...]
 
 HALVES = (mx.bfloat16, mx.float16)
-FLOATS = (mx.float32, *HALVES)
 INEXACT = (*FLOATS, mx.float64, mx.complex64)
 
 

@@ -45,6 +45,7 @@ NB_MODULE(_ext, module) {
   module.def("set_simd", &mk::select_isa);
   mk::bind_attention(module);
   mk::bind_dispatch(module);
+  mk::bind_elementwise(module);
   mk::bind_fft(module);
   mk::bind_hadamard(module);
   mk::bind_matmul(module);

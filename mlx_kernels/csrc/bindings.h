@@ -17,6 +17,7 @@ mx::Stream stream_for(const char* op, nb::handle stream, const mx::array& input)
 
 void bind_attention(nb::module_& module);
 void bind_dispatch(nb::module_& module);
+void bind_elementwise(nb::module_& module);
 void bind_fft(nb::module_& module);
 void bind_hadamard(nb::module_& module);
 void bind_matmul(nb::module_& module);

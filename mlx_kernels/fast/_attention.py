@@ -7,14 +7,22 @@ import mlx.core as mx
 from mlx.core import array
 
 from mlx_kernels import _ext
-from mlx_kernels._arguments import Stream, check_array, flag, integer, real, wrong_kind
+from mlx_kernels._arguments import (
+    FLOATS,
+    LARGEST_FLOAT,
+    Stream,
+    check_array,
+    finite,
+    flag,
+    integer,
+    typed,
+    wrong_kind,
+)
 from mlx_kernels.products import MM_BLOCKS, checked_block
 
 _OP = "scaled_dot_product_attention"
-_FLOATS = (mx.bfloat16, mx.float16, mx.float32)
 # Wider ids could not be compared in 32 bits.
 _IDS = (mx.int32, mx.uint32, mx.int16, mx.uint16, mx.int8, mx.uint8)
-_LARGEST_FLOAT = 3e38
 
 
 def scaled_dot_product_attention(
@@ -82,10 +90,10 @@ def scaled_dot_product_attention(
         [0.0, 0.5, 2.0, 2.5]
     """
     # The usual arguments skip their checks' function calls, which decoding would feel.
-    if not (type(q) is type(k) is type(v) is array and q.dtype == k.dtype == v.dtype in _FLOATS):
+    if not (type(q) is type(k) is type(v) is array and q.dtype == k.dtype == v.dtype in FLOATS):
         q, k, v = _promoted(q, k, v, stream)
-    if type(scale) is not float or not abs(scale) < _LARGEST_FLOAT:
-        scale = _finite("scale", scale)
+    if type(scale) is not float or not abs(scale) < LARGEST_FLOAT:
+        scale = finite(_OP, "scale", scale)
     if type(force_fused) is not bool or type(return_lse) is not bool:
         flag(_OP, "force_fused", force_fused)
         flag(_OP, "return_lse", return_lse)
@@ -97,11 +105,11 @@ def scaled_dot_product_attention(
         q,
         k,
         v,
-        None if is_causal or mask is None else _typed("mask", mask, (mx.bool_, *_FLOATS)),
-        None if block_mask is None else _typed("block_mask", block_mask, (mx.bool_,)),
+        None if is_causal or mask is None else typed(_OP, "mask", mask, (mx.bool_, *FLOATS)),
+        None if block_mask is None else typed(_OP, "block_mask", block_mask, (mx.bool_,)),
         query_ids,
         key_ids,
-        None if sinks is None else _typed("sinks", sinks, _FLOATS),
+        None if sinks is None else typed(_OP, "sinks", sinks, FLOATS),
         scale,
         0.0 if softcap is None else _cap(softcap),
         0 if type(window_size) is int and window_size == -1 else _window(window_size),
@@ -116,21 +124,12 @@ def scaled_dot_product_attention(
 def _promoted(q: mx.array, k: mx.array, v: mx.array, stream: Stream) -> list[mx.array]:
     for name, value in zip("qkv", (q, k, v), strict=True):
         check_array(_OP, name, value)
-    if (dtype := mx.result_type(q, k, v)) not in _FLOATS:
+    if (dtype := mx.result_type(q, k, v)) not in FLOATS:
         raise ValueError(
             f"[{_OP}] q, k and v have dtypes {q.dtype}, {k.dtype} and {v.dtype}, but must promote "
             "to float32, float16 or bfloat16."
         )
     return [value.astype(dtype, stream=stream) for value in (q, k, v)]
-
-
-def _typed(name: str, value: Any, dtypes: tuple[mx.Dtype, ...]) -> mx.array:
-    check_array(_OP, name, value)
-    if value.dtype not in dtypes:
-        names = ", ".join(str(dtype).removeprefix("mlx.core.") for dtype in dtypes)
-        raise ValueError(f"[{_OP}] {name} must have one of the dtypes {names}, got {value.dtype}.")
-    checked: mx.array = value
-    return checked
 
 
 def _is_causal(mask: str) -> bool:
@@ -143,17 +142,11 @@ def _ids(segment_ids: object, stream: Stream) -> list[mx.array]:
     pair = (segment_ids,) * 2 if isinstance(segment_ids, array) else segment_ids
     if not isinstance(pair, tuple | list) or len(pair) != 2:
         raise wrong_kind(_OP, "segment_ids", segment_ids, "an mx.array or a pair of them")
-    return [_typed("segment_ids", ids, _IDS).astype(mx.int32, stream=stream) for ids in pair]
-
-
-def _finite(name: str, value: object) -> float:
-    if not abs(number := real(_OP, name, value)) < _LARGEST_FLOAT:
-        raise ValueError(f"[{_OP}] {name} must be a finite float32, got {number}.")
-    return number
+    return [typed(_OP, "segment_ids", ids, _IDS).astype(mx.int32, stream=stream) for ids in pair]
 
 
 def _cap(softcap: object) -> float:
-    if not (cap := _finite("softcap", softcap)) > math.ldexp(1, -100):
+    if not (cap := finite(_OP, "softcap", softcap)) > math.ldexp(1, -100):
         raise ValueError(f"[{_OP}] softcap must be positive, or None for no cap, got {cap}.")
     return cap
 

@@ -5,6 +5,7 @@ import pytest
 from tests.attention import entries as attention
 from tests.fft import signal_entries, transform_entries
 from tests.hadamard import entry as hadamard
+from tests.layer_parts import entries as layer_parts
 from tests.matmul import entries as matmul
 from tests.matmul import gather_entries, quantized_entries
 from tests.reduce import entries as reduce
@@ -17,6 +18,7 @@ ENTRIES = [
     gather_entries.ENTRY,
     *quantized_entries.ENTRIES,
     *attention.ENTRIES,
+    *layer_parts.ENTRIES,
     *reduce.ENTRIES,
     *transform_entries.ENTRIES,
     *signal_entries.ENTRIES,

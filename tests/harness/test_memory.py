@@ -11,7 +11,7 @@ from tests.harness.call import Call
 from tests.harness.planning import APPLE, H100, allocated_bytes
 from tests.harness.table import ENTRIES
 
-IN_PLACE = ("hadamard_transform", "softmax", "fft")
+IN_PLACE = ("hadamard_transform", "softmax", "fft", "rms_norm", "rope")
 
 
 def temporary(a):

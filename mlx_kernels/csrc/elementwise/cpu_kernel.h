@@ -10,7 +10,7 @@ namespace mk::elementwise {
 
 struct CpuJob {
   Operator op;
-  float parameter;
+  Parameters parameters;
   const void* const* inputs;
   void* out;
   const Dim* dims;

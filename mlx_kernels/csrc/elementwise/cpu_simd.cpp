@@ -42,11 +42,11 @@ int64_t read_inputs(const CpuJob& job, int64_t first, int64_t end, Buffers<T>& t
 template <int Op, typename T>
 void write_outputs(const CpuJob& job, int64_t begin, int64_t end) {
   alignas(64) Buffers<T> buffers;
-  auto result = [&, parameter = job.parameter](int j) __attribute__((always_inline)) {
+  auto result = [&, parameters = job.parameters](int j) __attribute__((always_inline)) {
     Vec<T> x[input_count(Op) + 1];
     for (int i = 0; i < input_count(Op); i++) x[i] = load(buffers[i] + j);
     if constexpr (takes_pairs(Op)) x[input_count(Op)] = swap_lanes<1>(x[0]);
-    return apply<Op, VectorMath>(x, parameter);
+    return apply<Op, VectorMath>(x, parameters);
   };
   for (int64_t first = begin, count; first < end; first += count) {
     count = read_inputs<T>(job, first, end, buffers);

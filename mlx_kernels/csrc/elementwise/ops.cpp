@@ -14,7 +14,7 @@ mx::array multiply(const mx::array& a, const mx::array& b, mx::Dtype dtype, mx::
       return mx::multiply(mx::conjugate(c.x[0], c.stream), change, c.stream);
     return multiply(c.x[0], change, c.dtype, c.stream);
   };
-  return map(op_multiply, {{a, b}, 0, dtype, stream}, {slope_times});
+  return map(op_multiply, {{a, b}, {}, dtype, stream}, {slope_times});
 }
 
 mx::array subtract(const mx::array& a, const mx::array& b, mx::Dtype dtype, mx::Stream stream) {
@@ -22,7 +22,17 @@ mx::array subtract(const mx::array& a, const mx::array& b, mx::Dtype dtype, mx::
     mx::array cast = mx::astype(change, c.dtype, c.stream);
     return input == 0 ? cast : mx::negative(cast, c.stream);
   };
-  return map(op_subtract, {{a, b}, 0, dtype, stream}, {slope_times});
+  return map(op_subtract, {{a, b}, {}, dtype, stream}, {slope_times});
+}
+
+mx::array add(const mx::array& a, const mx::array& b, float of_a, float of_b, mx::Dtype dtype,
+              mx::Stream stream) {
+  auto slope_times = [](const Call& c, int input, const mx::array& change) {
+    float factor = input == 0 ? c.parameters.a : c.parameters.b;
+    return factor == 1 ? mx::astype(change, c.dtype, c.stream)
+                       : multiply(change, mx::array(factor), c.dtype, c.stream);
+  };
+  return map(op_add, {{a, b}, {of_a, of_b}, dtype, stream}, {slope_times});
 }
 
 mx::array scale_difference(const mx::array& a, const mx::array& b, const mx::array& c,
@@ -32,26 +42,26 @@ mx::array scale_difference(const mx::array& a, const mx::array& b, const mx::arr
     mx::array scaled = multiply(change, c.x[2], c.dtype, c.stream);
     return input == 0 ? scaled : mx::negative(scaled, c.stream);
   };
-  return map(op_scale_difference, {{a, b, c}, 0, dtype, stream}, {slope_times});
+  return map(op_scale_difference, {{a, b, c}, {}, dtype, stream}, {slope_times});
 }
 
 mx::array keep(const mx::array& a, const mx::array& kept, mx::Dtype dtype, mx::Stream stream) {
   auto slope_times = [](const Call& c, int, const mx::array& change) {
     return keep(change, c.x[1], c.dtype, c.stream);
   };
-  return map(op_keep, {{a, kept}, 0, dtype, stream}, {slope_times});
+  return map(op_keep, {{a, kept}, {}, dtype, stream}, {slope_times});
 }
 
 mx::array scale_by_ratio(const mx::array& a, const mx::array& b, const mx::array& c, float least,
                          mx::Stream stream) {
   auto formula = [](const Call& c) {
     mx::Stream s = c.stream;
-    mx::array least(c.parameter), inverse = mx::reciprocal(mx::maximum(c.x[2], least, s), s);
+    mx::array least(c.parameters.a), inverse = mx::reciprocal(mx::maximum(c.x[2], least, s), s);
     mx::array ratio =
         multiply(keep(inverse, mx::greater(c.x[2], least, s), c.dtype, s), c.x[1], c.dtype, s);
     return multiply(c.x[0], ratio, c.dtype, s);
   };
-  return map(op_scale_by_ratio, {{a, b, c}, least, mx::float32, stream}, {.formula = formula});
+  return map(op_scale_by_ratio, {{a, b, c}, {least}, mx::float32, stream}, {.formula = formula});
 }
 
 mx::array scale_by_magnitude(const mx::array& z, float exponent, const mx::array& b,
@@ -67,11 +77,11 @@ mx::array scale_by_magnitude(const mx::array& z, float exponent, const mx::array
     z = times(z, mx::reciprocal(unit, s));
     mx::array squares = mx::add(mx::square(mx::real(z, s), s), mx::square(mx::imag(z, s), s), s);
     mx::array power = mx::power(mx::where(mx::stop_gradient(nonzero, s), squares, one, s),
-                                mx::array(c.parameter / 2), s);
+                                mx::array(c.parameters.a / 2), s);
     z = keep(times(z, power), nonzero, c.dtype, s);
-    return times(times(z, mx::power(unit, mx::array(c.parameter + 1), s)), c.x[1]);
+    return times(times(z, mx::power(unit, mx::array(c.parameters.a + 1), s)), c.x[1]);
   };
-  return map(op_scale_by_magnitude, {{z, b}, exponent, mx::complex64, stream},
+  return map(op_scale_by_magnitude, {{z, b}, {exponent}, mx::complex64, stream},
              {.formula = formula});
 }
 

@@ -14,6 +14,10 @@ mx::array multiply(const mx::array& a, const mx::array& b, mx::Dtype dtype, mx::
 
 mx::array subtract(const mx::array& a, const mx::array& b, mx::Dtype dtype, mx::Stream stream);
 
+// a * of_a + b * of_b.
+mx::array add(const mx::array& a, const mx::array& b, float of_a, float of_b, mx::Dtype dtype,
+              mx::Stream stream);
+
 // (a - b) * c.
 mx::array scale_difference(const mx::array& a, const mx::array& b, const mx::array& c,
                            mx::Dtype dtype, mx::Stream stream);

@@ -14,7 +14,7 @@ constexpr struct {
 
 Plan plan(const Settings& settings, const Views& inputs, const GpuLimits& limits) {
   Dims dims = collapsed_dims(inputs);
-  Header header = {size_of(dims), 0, settings.parameter};
+  Header header = {size_of(dims), 0, settings.parameters};
   int width = std::min<int64_t>(power_dividing(dims[0].extent), tuning.most_width);
   int count = width == 1 ? tuning.single_values : tuning.vectors;
 

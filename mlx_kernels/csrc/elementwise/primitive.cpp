@@ -17,7 +17,7 @@ namespace {
 void run_on_cpu(const Settings& settings, const Views& views, const void* const* inputs,
                 void* const* outputs) {
   Dims dims = collapsed_dims(views);
-  CpuJob job = {settings.op,      settings.parameter,   inputs, outputs[0], dims.data(),
+  CpuJob job = {settings.op,      settings.parameters,  inputs, outputs[0], dims.data(),
                 int(dims.size()), part_of(settings.out)};
   for (size_t i = 0; i < views.size(); i++) job.elements[i] = part_of(views[i].element);
   int parts = part_count(settings.out);
@@ -55,14 +55,17 @@ class Elementwise : public Op {
   std::vector<mx::array> vjp(const std::vector<mx::array>& primals,
                              const std::vector<mx::array>& cotangents,
                              const std::vector<int>& argnums,
-                             const std::vector<mx::array>&) override {
+                             const std::vector<mx::array>& outputs) override {
     if (derivatives_.formula) return vjp_of(formula(), primals, cotangents, argnums);
     Call call = call_with(primals);
-    call.dtype = mx::promote_types(call.dtype, mx::float32);
     std::vector<mx::array> gradients;
     for (int argnum : argnums) {
+      // Terms that will be summed are not rounded first.
+      const mx::array& input = primals[argnum];
+      bool is_final = input.shape() == outputs[0].shape() && input.dtype() == outputs[0].dtype();
+      call.dtype = mx::promote_types(outputs[0].dtype(), is_final ? input.dtype() : mx::float32);
       mx::array full = derivatives_.slope_times(call, argnum, cotangents[0]);
-      gradients.push_back(sum_parts_like(primals[argnum], full, stream()));
+      gradients.push_back(sum_parts_like(input, full, stream()));
     }
     return gradients;
   }
@@ -75,7 +78,7 @@ class Elementwise : public Op {
   }
 
   void describe(std::string& key) const override {
-    append(key, settings_.op, settings_.out, settings_.parameter);
+    append(key, settings_.op, settings_.out, settings_.parameters);
   }
 
   std::optional<mx::Strides> output_strides(const Views& inputs, int) const override {
@@ -92,7 +95,7 @@ class Elementwise : public Op {
 
  private:
   Call call_with(std::vector<mx::array> inputs) {
-    return {std::move(inputs), settings_.parameter, dtype_of(settings_.out), stream()};
+    return {std::move(inputs), settings_.parameters, dtype_of(settings_.out), stream()};
   }
 
   Formula formula() {
@@ -113,7 +116,7 @@ mx::array map(Operator op, const Call& call, Derivatives derivatives) {
   for (mx::array& input : inputs) {
     if (input.dtype() == mx::bool_) input = as_constant(input, call.stream);
   }
-  Settings settings = {op, Element(call.dtype.val()), call.parameter};
+  Settings settings = {op, Element(call.dtype.val()), call.parameters};
   return Op::apply(std::make_shared<Elementwise>(call.stream, settings, derivatives),
                    std::move(inputs), call.dtype);
 }

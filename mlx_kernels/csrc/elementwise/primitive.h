@@ -9,7 +9,7 @@ namespace mk::elementwise {
 // A call's inputs, as the rules for its derivatives see them.
 struct Call {
   std::vector<mx::array> x;
-  float parameter;
+  Parameters parameters;
   mx::Dtype dtype;  // that the rule should give
   mx::Stream stream;
 };

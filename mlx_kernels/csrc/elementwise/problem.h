@@ -9,7 +9,7 @@ namespace mk::elementwise {
 struct Settings {
   Operator op;
   Element out;  // complex exactly if input 0 is. The other inputs are real.
-  float parameter = 0;
+  Parameters parameters;
 };
 
 using Dims = mx::SmallVector<Dim, 4>;

@@ -16,6 +16,21 @@ struct VectorMath {
     return MK_ISA::multiply_add(a, b, c);
   }
 
+  // a * b - c, exactly enough even with no fused instruction: halves of the digits multiply
+  // exactly.
+  static MK_INLINE Vec<float> product_minus(Vec<float> a, Vec<float> b, Vec<float> c) {
+    Vec<float> a_high = from_bits(bits(a) & 0xfffff000), a_low = a - a_high;
+    Vec<float> b_high = from_bits(bits(b) & 0xfffff000), b_low = b - b_high;
+    return (a * b - c) +
+           (a_high * b_high - a * b + a_high * b_low + a_low * b_high + a_low * b_low);
+  }
+
+  // The nearest integer.
+  static MK_INLINE Vec<float> nearest(Vec<float> x) {
+    Vec<float> rounder = from_bits((bits(x) & 0x80000000) | 0x4b000000);
+    return magnitude(x) < 0x1p23f ? x + rounder - rounder : x;
+  }
+
   template <typename V>
   static MK_INLINE V reciprocal(V x) {
     return 1 / x;
