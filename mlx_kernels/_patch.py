@@ -1,14 +1,15 @@
 """Runs unchanged MLX code on our ops, by replacing their namesakes."""
 
 import functools
+import sys
 import threading
 from collections.abc import Iterator
 from typing import Any
 
 import mlx.core as mx
 
-from mlx_kernels import _routing
-from mlx_kernels._routing.entry import Function
+from mlx_kernels import _mlx_lm_patch, _routing
+from mlx_kernels._routing.entry import Function, home
 
 # The methods of mx.array that have another name than their function.
 _OPERATORS = {"matmul": "__matmul__"}
@@ -27,14 +28,17 @@ class Patch:
                 for owner, name, replacement in list(_replacements()):
                     Patch._replaced.append((owner, name, vars(owner)[name]))
                     setattr(owner, name, replacement)
+                _mlx_lm_patch.start()
             Patch._started.add(self)
         return self
 
     def stop(self) -> None:
         with Patch._lock:
             Patch._started.discard(self)
-            while Patch._replaced and not Patch._started:
-                setattr(*Patch._replaced.pop())
+            if not Patch._started:
+                _mlx_lm_patch.stop()
+                while Patch._replaced:
+                    setattr(*Patch._replaced.pop())
 
     def __enter__(self) -> "Patch":
         return self.start()
@@ -51,7 +55,11 @@ def patch() -> Patch:
 
     - Reductions: `sum`, `prod`, `mean`, `var`, `std`, `min`, `max`, `argmin`, `argmax`, `all`,
       `any`, `logsumexp` and `softmax`.
-    - Products: `matmul`, `block_masked_mm`, `gather_mm`, `quantized_matmul` and `gather_qmm`.
+    - Products: `matmul`, `addmm`, `block_masked_mm`, `gather_mm`, `quantized_matmul` and
+      `gather_qmm`.
+    - In `mx.fast`: `scaled_dot_product_attention`, `rms_norm`, `layer_norm` and `rope`.
+    - Activations: `nn.silu`, `nn.gelu_approx`, and mlx-lm's `swiglu`, `precise_swiglu` and
+      `swiglu_oai`.
     - Transforms: `hadamard_transform`, and in `mx.fft`, `fft`, `ifft`, `rfft`, `irfft`, `fft2`,
       `ifft2`, `rfft2`, `irfft2`, `fftn`, `ifftn`, `rfftn`, `irfftn`, `stft` and `istft`.
 
@@ -75,8 +83,8 @@ def patch() -> Patch:
 
 def _replacements() -> Iterator[tuple[object, str, object]]:
     for path in _routing.STOCK:
-        module, _, name = path.rpartition(".")
-        owner = getattr(mx, module) if module else mx
+        module, name = home(path)
+        owner = sys.modules[module]
         yield owner, name, _routing.routed(path, vars(owner)[name])
         if method := vars(mx.array).get(name := _OPERATORS.get(path, path)):
             yield mx.array, name, _routing.routed(path, method, is_method=True)

@@ -2,21 +2,37 @@
 
 import contextvars
 import functools
+import pkgutil
 from typing import Any, Literal, NamedTuple
 
 import mlx.core as mx
 
 from mlx_kernels import _ext
 from mlx_kernels._arguments import Stream
-from mlx_kernels._routing import attention, entry, products, reductions, table, transforms
+from mlx_kernels._routing import (
+    attention,
+    entry,
+    layer_parts,
+    products,
+    reductions,
+    table,
+    transforms,
+)
 from mlx_kernels._routing.entry import Arguments, Function, Stock
 
-ENTRIES = (*reductions.ENTRIES, *transforms.ENTRIES, *products.ENTRIES, *attention.ENTRIES)
-_ENTRY_OF = {path: one for one in ENTRIES for path in one.ops}
+ENTRIES = (
+    *reductions.ENTRIES,
+    *transforms.ENTRIES,
+    *products.ENTRIES,
+    *attention.ENTRIES,
+    *layer_parts.ENTRIES,
+)
+ENTRY_OF = {path: one for one in ENTRIES for path in one.ops}
 # MLX's own functions, whether or not a patch is active.
 STOCK: dict[str, Function] = {
-    path: functools.reduce(getattr, path.split("."), mx)  # type: ignore[misc]
-    for path in _ENTRY_OF
+    path: pkgutil.resolve_name(":".join(entry.home(path)))
+    for path in ENTRY_OF
+    if not path.startswith("mlx_lm.")
 }
 # While it is set, every call goes to stock MLX.
 is_exporting = contextvars.ContextVar("is_exporting", default=False)
@@ -49,20 +65,20 @@ def route(op: Function, /, *arguments: Any, **options: Any) -> Route:
         Route(side='ours', reason='stock MLX can be wrong at this call')
     """
     name = getattr(op, "__name__", None)
-    path = next((path for path in _ENTRY_OF if path.rpartition(".")[2] == name), None)
+    path = next((path for path in ENTRY_OF if entry.home(path)[1] == name), None)
     if path is None:
         raise ValueError(
             f"[route] op must be a function that mk.patch replaces, such as mx.sum, got {op!r}. "
             "help(mk.patch) lists them."
         )
-    return _route(path, STOCK[path], arguments, options)
+    return _route(path, STOCK.get(path, op), arguments, options)
 
 
 @functools.cache
 def routed(path: str, stock: Function | None = None, is_method: bool = False) -> Function:
     """A function that passes each call on to our op or to `stock`, which is MLX's by default."""
     stock = stock or STOCK[path]
-    sides = {"ours": _ENTRY_OF[path].ops[path], "stock": stock}
+    sides = {"ours": ENTRY_OF[path].ops[path], "stock": stock}
 
     def choose(*arguments: Any, **options: Any) -> Function:
         return sides[_route(path, stock, arguments, options).side]
@@ -87,7 +103,7 @@ def forget_choices() -> None:
 def _route(path: str, stock: Function, arguments: Arguments, options: dict[str, Any]) -> Route:
     if is_exporting.get():
         return Route("stock", "MLX can export only its own ops")
-    one, values = _ENTRY_OF[path], (*arguments, *options.values())
+    one, values = ENTRY_OF[path], (*arguments, *options.values())
     back_end = entry.back_end(
         next((v for v in values if v is not None and isinstance(v, Stream)), None)
     )

@@ -54,7 +54,7 @@ class Sample(NamedTuple):
 
 @dataclass(frozen=True)
 class Entry:
-    # Our functions, by their namesakes' paths in `mx`. `tune` times the first for all of them.
+    # Our functions, by their namesakes' paths, as `home` reads them. `tune` times the first for all.
     ops: dict[str, Function]
     # Takes the back end, and then the op's own arguments.
     facts: Callable[..., Facts]
@@ -71,6 +71,13 @@ class Entry:
     @property
     def name(self) -> str:
         return next(iter(self.ops))
+
+
+def home(path: str) -> tuple[str, str]:
+    """A function's module and name. A path starts with "nn.", with "mlx_lm.", or else in `mx`."""
+    prefix = {"nn": "mlx.", "mlx_lm": ""}.get(path.partition(".")[0], "mlx.core.")
+    module, _, name = (prefix + path).rpartition(".")
+    return module, name
 
 
 def back_end(stream: Stream = None) -> BackEnd:

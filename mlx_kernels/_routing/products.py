@@ -7,8 +7,8 @@ from typing import Any
 
 import mlx.core as mx
 
-from mlx_kernels import products, quantized
-from mlx_kernels._arguments import on_gpu
+from mlx_kernels import _ext, products, quantized
+from mlx_kernels._arguments import FLOATS, Stream, on_gpu
 from mlx_kernels._routing.entry import Arguments, BackEnd, Entry, Facts, Sample, Stock, normal
 
 # A count of rows for each kind.
@@ -36,6 +36,34 @@ def _operands(size: int) -> Iterator[tuple[mx.array, mx.array]]:
 
 
 def _dense_facts(back_end: BackEnd, a: mx.array, b: mx.array, /, **_: Any) -> Facts:
+    return _facts(Stock.RIGHT, a, b)
+
+
+def _addmm(
+    c: mx.array,
+    a: mx.array,
+    b: mx.array,
+    /,
+    alpha: float = 1.0,
+    beta: float = 1.0,
+    *,
+    stream: Stream = None,
+) -> mx.array:
+    product = products.matmul(a, b, stream=stream)
+    result = _ext.add(product, c, alpha, beta, stream)
+    # Stock MLX would widen the operands, ignore c for a beta of 0, and keep float64's factors.
+    if (
+        not beta
+        or product.dtype not in FLOATS
+        or (result.shape, result.dtype) != (product.shape, product.dtype)
+    ):
+        raise ValueError("[addmm] c must fit the product's shape and dtype.")
+    return result
+
+
+def _addmm_facts(
+    back_end: BackEnd, c: mx.array, a: mx.array, b: mx.array, /, *_: Any, **__: Any
+) -> Facts:
     return _facts(Stock.RIGHT, a, b)
 
 
@@ -154,6 +182,12 @@ def _expert_samples(is_packed: bool, size: int) -> Iterator[Sample]:
 
 ENTRIES = (
     Entry({"matmul": products.matmul}, _dense_facts, _operands, stock_is_right_when_traced=True),
+    Entry(
+        {"addmm": _addmm},
+        _addmm_facts,
+        lambda size: ((-a[0], a, b) for a, b in _operands(size)),
+        stock_is_right_when_traced=True,
+    ),
     Entry({"block_masked_mm": products.block_masked_mm}, _masked_facts, _masked_samples),
     # Stock MLX lacks some transforms of these three, but says so.
     Entry(

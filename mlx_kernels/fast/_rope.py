@@ -36,7 +36,7 @@ def rope(
         base: Stands for `freqs[i] = base ** (2 * i / dims)`. Exactly one of `base` and `freqs` must
             be None.
         scale: What the positions are multiplied by.
-        offset: The first position. An integer array has one value, or one for each of the `B` items.
+        offset: The first position. An integer array has one value, or one for each item.
         freqs: What each pair's position is divided by, of shape `(dims // 2,)`.
         stream: The stream or device to run on. By default it is the default device's default
             stream.
