@@ -1,4 +1,4 @@
-"""The part of the patch that replaces mlx-lm's functions. It never imports mlx-lm, which is slow."""
+"""The part of the patch that replaces mlx-lm's functions. It never imports mlx-lm."""
 
 import functools
 import sys

@@ -54,7 +54,7 @@ class Sample(NamedTuple):
 
 @dataclass(frozen=True)
 class Entry:
-    # Our functions, by their namesakes' paths, as `home` reads them. `tune` times the first for all.
+    # Our functions, by their namesakes' paths (see `home`). `tune` times the first for all.
     ops: dict[str, Function]
     # Takes the back end, and then the op's own arguments.
     facts: Callable[..., Facts]

@@ -155,8 +155,7 @@ class Decoder {
       store(scores + i, score);
       peaks = score > peaks ? score : peaks;
     }
-    float peak = peaks[0];
-    for (int i = 1; i < lanes<float>; i++) peak = peaks[i] > peak ? peaks[i] : peak;
+    float peak = largest_lane(peaks)[0];
     for (int i = 0; i < span; i += lanes<float>) {
       Vec<float> weight = VectorMath::exp(load(scores + i) - (peak == minus_infinity ? 0 : peak));
       store(scores + i, weight);

@@ -15,7 +15,7 @@ struct Tile {
   const QuantizedRows& rows;
   const Stretch *stretches, *end;
   const uint32_t* words[together];
-  const float* scales;  // for each row, its scales and then its biases
+  const float *scales, *biases;
   int64_t scale_pitch, prefetched_bytes;
 };
 
@@ -47,12 +47,12 @@ void multiply_tile(const Tile& tile, const float* x, float* results) {
       typename Block::Sum sum = {};
       MK_UNROLL
       for (int i = 0; i < Block::steps; i++) sum = Block::add_step(sum, codes, values, i);
-      const float* scales = tile.scales + 2 * r * pitch + (block * Block::values >> group_shift);
+      int64_t group = r * pitch + (block * Block::values >> group_shift);
       auto by_lane = [&](const float* at) __attribute__((always_inline)) {
         return in_one_group ? splat(*at) : permute(load(at), groups);
       };
-      Vec<float> total =
-          Block::add_scaled(totals[r], sum, values, by_lane(scales), by_lane(scales + pitch));
+      Vec<float> total = Block::add_scaled(totals[r], sum, values, by_lane(tile.scales + group),
+                                           by_lane(tile.biases + group));
       totals[r] = is_edge ? (kept ? total : totals[r]) : total;
     }
   };
@@ -99,21 +99,30 @@ void add_dot_products(const QuantizedRows& rows, bool is_half, int64_t first_row
                       int vectors, float* sums, int64_t sum_pitch, float* scratch) {
   void (*multiply)(const Tile&, const float*, float*);
   with_block(rows.format, is_half, [&]<typename Block>(Block) { multiply = multiply_tile<Block>; });
+  int64_t groups = rows.length / rows.format.group;
+  float* biases = scratch + dot_scratch_size(rows.length) / 2;
   Tile tile = {rows,
                stretches,
                stretches + stretch_count,
                {},
                scratch,
-               dot_scratch_size(rows.length) / (2 * together),
+               biases,
+               groups,
                (stretch_count > 1 ? rows_ahead : together) * rows.words.row_bytes};
-  int64_t groups = rows.length / rows.format.group;
+  // Short rows have less than a vector of scales each, so a tile's are read as one run if they can
+  // be.
+  auto is_dense = [&](const QuantizedRows::Part& part) {
+    return part.stride == 1 && part.row_bytes == groups * info(part.element).bytes;
+  };
+  bool in_one_run = rows.format.coding == affine && is_dense(rows.scales) && is_dense(rows.biases);
   for (int row = 0; row < row_count; row += together) {
     int count = least(together, row_count - row);
     for (int r = 0; r < together; r++) {
       int64_t number = first_row + row + least(r, count - 1);
-      float* scales = scratch + 2 * r * tile.scale_pitch;
       tile.words[r] = rows.words_of(number);
-      read_scales(rows, number, 0, groups, scales, scales + tile.scale_pitch);
+      if (r == 0 || !in_one_run)
+        read_scales(rows, number, 0, in_one_run ? count * groups : groups, scratch + r * groups,
+                    biases + r * groups);
     }
     for (int v = 0; v < vectors; v++) {
       float results[together];

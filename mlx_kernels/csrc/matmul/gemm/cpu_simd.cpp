@@ -2,7 +2,7 @@
 // high-performance matrix multiplication" (2008). For each band of rows and each run along k, it
 // multiplies the strips of columns that the masks keep.
 #include "csrc/matmul/cpu_operands.h"
-#include "csrc/matmul/gemm/strip.h"
+#include "csrc/matmul/gemm/integer_panels.h"
 
 namespace mk::MK_ISA {
 
@@ -10,23 +10,35 @@ namespace {
 
 constexpr int max_band = 64;
 
+bool takes_integers(const CpuProduct& p) {
+  return vector_bytes == 32 && p.format && p.format.coding == quantized::affine &&
+         p.quantized_along_k && p.element != Element::f32;
+}
+
 // Sizes in words of the working type.
 struct Layout {
+  bool integers;
   int64_t run, runs, panel_size, pitch, run_size;
 
-  Layout(const CpuProduct& p, int values) {
-    run = least<int64_t>(int64_t(1) << p.k_shift, group_words * values);
+  Layout(const CpuProduct& p, int values) : integers(takes_integers(p)), values_(values) {
+    run = least<int64_t>(int64_t(1) << p.k_shift, integers ? p.format.group : group_words * values);
     run = least(run, (p.k + 16) & -16);
     runs = ceil_div(p.k, run);
-    panel_size = run / values * panel_lines;
+    panel_size = words(run) * panel_lines;
     // Not a power of two, or a strip's rows would share cache sets.
     pitch = p.task_columns + panel_lines;
     run_size = p.task_columns / panel_lines * panel_size;
   }
 
+  int words(int depth) const {
+    return integers ? depth / 2 + factor_words : ceil_div(depth, values_);
+  }
   int64_t packed_a() const { return max_band * pitch; }
   int64_t packed_b() const { return packed_a() + max_band / panel_lines * a_panel_size; }
   int64_t flags(const CpuProduct& p) const { return packed_b() + p.terms * runs * run_size; }
+
+ private:
+  int values_;
 };
 
 template <typename T, typename Stored>
@@ -64,6 +76,7 @@ class GemmWorker {
 
  private:
   static constexpr int values = word_values<Stored>;
+  static constexpr bool may_take_integers = vector_bytes == 32 && is_half<Stored>;
 
   T* total(const Task& task, int64_t row, int64_t column) {
     return totals_ + row * layout_.pitch + column - task.first_column;
@@ -73,7 +86,7 @@ class GemmWorker {
   void add_run(const Operands<T>& operands, const Task& task, int64_t row, int rows, int64_t term,
                int64_t run, int strips) {
     int64_t start = run * layout_.run;
-    int depth = least(layout_.run, p_.k - start), words = ceil_div(depth, values);
+    int depth = least(layout_.run, p_.k - start), words = layout_.words(depth);
     T lhs = operands.lhs_scale(row, start);
     if (lhs == 0) return;
     if (words_ + words > group_words || runs_ == max_runs) multiply_group(task, rows, strips);
@@ -92,8 +105,7 @@ class GemmWorker {
     words_ += words;
     runs_++;
     if (!needed) return;
-    pack(operands.template at<Stored>(role_a, row, start), p_.strides[role_a].row,
-         p_.strides[role_a].column, rows, depth, a, a_panel_size);
+    pack_rows(operands.template at<Stored>(role_a, row, start), rows, depth, a);
     bool& is_packed = is_packed_[term * layout_.runs + run];
     if (!is_packed) pack_columns(operands, task, start, depth, b);
     is_packed = true;
@@ -102,10 +114,13 @@ class GemmWorker {
   void multiply_group(const Task& task, int rows, int strips) {
     for (int s = 0; s < strips; s++) {
       if (segment_counts_[s] == 0) continue;
-      auto* multiply = multiply_strip<values, 1, T>;
+      auto* multiply = multiply_strip<FloatBlock<values, 1, T>, T>;
+      if constexpr (may_take_integers) {
+        if (layout_.integers) multiply = multiply_strip<IntegerBlock, T>;
+      }
       if constexpr (vector_bytes == 64) {
         if (strip_ > panel_lines && kept_[s] + panel_lines < task.end_column)
-          multiply = multiply_strip<values, 2, T>;
+          multiply = multiply_strip<FloatBlock<values, 2, T>, T>;
       }
       int64_t next =
           (kept_[least(s + 1, strips - 1)] - kept_[s]) / panel_lines * layout_.panel_size;
@@ -114,6 +129,14 @@ class GemmWorker {
       segment_counts_[s] = 0;
     }
     words_ = runs_ = 0;
+  }
+
+  void pack_rows(const Stored* from, int rows, int depth, T* to) const {
+    auto [row_stride, stride] = p_.strides[role_a];
+    if constexpr (may_take_integers) {
+      if (layout_.integers) return pack_integer_rows(from, row_stride, stride, rows, depth, to);
+    }
+    pack(from, row_stride, stride, rows, depth, to, a_panel_size);
   }
 
   // Only the blocks that b's mask keeps.
@@ -125,6 +148,11 @@ class GemmWorker {
       if (operands.rhs_scale(start, column) == 0) continue;
       T* panels = to + (column - task.first_column) / panel_lines * layout_.panel_size;
       if constexpr (std::is_same_v<T, float>) {
+        if (may_take_integers && layout_.integers) {
+          pack_integer_columns(operands.quantized_rows(role_b), column, end - column, start, depth,
+                               panels, layout_.panel_size);
+          continue;
+        }
         if (p_.format) {
           pack_quantized<values>(operands.quantized_rows(role_b), p_.quantized_along_k, column,
                                  end - column, start, depth, panels, layout_.panel_size);

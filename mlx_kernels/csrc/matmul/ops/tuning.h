@@ -10,7 +10,7 @@ constexpr struct {
   int with_wgmma = 4;     // which beats plain arithmetic early, given enough tiles
   int in_fragments = 32;  // of a quantized matrix, on the matrix units
   int across_codes = 4;   // each vector then takes a register for every code of a run
-  int quantized_on_cpu = 24;
+  int quantized_on_cpu = 32;
 } vector_limits;
 
 // For sorted indices on a GPU. With fewer rows, listing the segments costs more than it saves.

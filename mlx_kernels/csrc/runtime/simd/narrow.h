@@ -40,6 +40,12 @@ MK_INLINE Vec<uint32_t> look_up(Vec<uint32_t> table, Vec<uint32_t> indices) {
 #endif
 }
 
+// Each lane gets a's value as a 16-bit integer, and b's above it.
+MK_INLINE Vec<uint32_t> round_to_halves(Vec<float> a, Vec<float> b) {
+  // These sums are rounded to integers, which stand in their low bits.
+  return (Vec<uint32_t>(a + 0x1.8p23f) & 0xffff) | Vec<uint32_t>(b + 0x1.8p23f) << 16;
+}
+
 // Adds the products of both signed halves of each lane to `sums`.
 MK_INLINE Vec<int32_t> add_pair_products(Vec<int32_t> sums, Vec<uint32_t> a, Vec<uint32_t> b) {
 #if defined(__AVX512F__)

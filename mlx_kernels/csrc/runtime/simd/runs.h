@@ -25,8 +25,8 @@ __attribute__((noinline)) Vec<T> gather_lanes(const Stored* from, int64_t stride
 template <typename T, typename Stored>
 MK_INLINE Vec<T> load_some(const Stored* from, int64_t stride, int count) {
   if (stride == 1 && count == lanes<T>) return load(from);
-  return stride == 1 && vector_bytes >= 32 ? load_part(from, count)
-                                           : gather_lanes<T>(from, stride, count);
+  return (stride == 1 || count == 1) && vector_bytes >= 32 ? load_part(from, count)
+                                                           : gather_lanes<T>(from, stride, count);
 }
 
 // Converts neighbours. One of the two types is the working one.

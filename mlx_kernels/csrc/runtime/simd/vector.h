@@ -277,6 +277,17 @@ MK_INLINE auto sum_lanes(V value) {
   return value[0] + value[1];
 }
 
+// Every lane gets the largest. None may be NaN.
+template <typename V, int Mask = sizeof(V) / sizeof(V{}[0]) / 2>
+MK_INLINE V largest_lane(V value) {
+  if constexpr (Mask == 0) {
+    return value;
+  } else {
+    V other = swap_lanes<Mask>(value);
+    return largest_lane<V, Mask / 2>(other > value ? other : value);
+  }
+}
+
 // Alternates the lanes of the first halves of a and b, or of their second halves.
 template <int Half, typename V, int... Lanes>
 MK_INLINE V interleave(V a, V b) {
