@@ -47,3 +47,30 @@ def speedups(results: Sequence[Result], machine: dict[str, str], path: Path) -> 
     panel.legend(fontsize=8, loc="lower right")
     panel.grid(alpha=0.3)
     figure.savefig(path, dpi=100)
+
+
+def model_speedups(
+    rows: Sequence[tuple[str, str, dict[str, float]]], machine: dict[str, str], path: Path
+) -> None:
+    """Two bars for each model, against its best peer."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(5.2, 3.2), layout="constrained")
+    panel = figure.subplots()
+    for shift, kind in ((-0.2, "Prompt"), (0.2, "Decoding")):
+        ratios = {
+            name: figures[OURS] / max(value for who, value in figures.items() if who != OURS)
+            for table, name, figures in rows
+            if table.startswith(kind) and len(figures) > 1
+        }
+        bars = panel.barh(
+            [i + shift for i in range(len(ratios))], list(ratios.values()), 0.4, label=kind
+        )
+        panel.bar_label(bars, fmt="{:.2f}x", fontsize=7, padding=2)
+    panel.set_yticks(range(len(ratios)), list(ratios), fontsize=8)
+    panel.axvline(1, color="black", linewidth=0.8)
+    panel.set(xlabel="times as fast as the best peer", ylim=(len(ratios) - 0.4, -0.6))
+    panel.margins(x=0.15)
+    figure.suptitle("{device}, {back end}".format_map(machine), fontsize=10)
+    figure.legend(fontsize=8, ncols=2, loc="outside lower right")
+    figure.savefig(path, dpi=90)

@@ -156,6 +156,54 @@ def convolution(rng: Generator, size: int) -> Call:
     )
 
 
+def packed_product(rng: Generator, size: int) -> Call:
+    most = 8192 if on_gpu() else 768
+    k, n = (64 * _between(rng, 1, min(most, 16 * size**0.5) / 64) for _ in range(2))
+    rows, dtype = int(rng.choice([1, _between(rng, 2, min(size / k, most / 4))])), mx.bfloat16
+    mx.eval(weight := mx.quantize((mx.random.normal((n, k)) / k**0.5).astype(dtype)))
+    ops = _namesake("quantized_matmul", *weight)
+    return Call(
+        f"quantized_matmul by {n}", (rows, k), dtype, *ops, 1 + n / k + n / rows / 4, ("vmap",)
+    )
+
+
+def attention(rng: Generator, size: int) -> Call:
+    """The input is the queries."""
+    width, key_heads, shared = (int(rng.choice(c)) for c in ([64, 80, 128], [1, 2, 4], [1, 3, 4]))
+    keys = _between(rng, 16, min(size / width, 8192 if on_gpu() else 384))
+    queries, dtype = int(rng.choice([1, keys])), _dtype(rng)
+    behind = mx.arange(keys - queries, keys)[:, None] - mx.arange(keys)
+    masks = {"no": None, "a causal": "causal", "an array": (behind >= 0) & (behind <= keys // 4)}
+    name = str(rng.choice(list(masks)))
+    cache = [mx.random.normal((1, key_heads, keys, width), dtype) for _ in "kv"]
+    mx.eval(cache, masks["an array"])
+    ops = _namesake(
+        "fast.scaled_dot_product_attention", *cache, scale=width**-0.5, mask=masks[name]
+    )
+    shape = (1, key_heads * shared, queries, width)
+    return Call(
+        f"attention to {keys}, {name} mask",
+        shape,
+        dtype,
+        *ops,
+        2 + 2 * keys / queries / shared,
+        ("vmap",),
+    )
+
+
+def layer_part(rng: Generator, size: int) -> Call:
+    name, dtype = str(rng.choice(["rms_norm", "layer_norm", "rope"])), _dtype(rng)
+    width = 2 * _between(rng, 8, min(size / 2, 128 if name == "rope" else 8192))
+    mx.eval(weight := mx.random.normal((width,), dtype))
+    ops = (
+        _namesake("fast.rope", width, traditional=False, base=1e4, scale=0.01, offset=5)
+        if name == "rope"
+        else _namesake(f"fast.{name}", *[weight] * (1 + (name == "layer_norm")), 1e-5)
+    )
+    heads = _between(rng, 1, min(size / width, 32))
+    return Call(name, (heads, max(size // width // heads, 1), width), dtype, *ops, 2)
+
+
 FAMILIES = [
     hadamard,
     product,
@@ -167,4 +215,7 @@ FAMILIES = [
     transform,
     short_time,
     convolution,
+    packed_product,
+    attention,
+    layer_part,
 ]

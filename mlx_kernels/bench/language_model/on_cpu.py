@@ -1,0 +1,61 @@
+"""Trained models on a CPU, beside PyTorch and llama.cpp."""
+
+import importlib.util
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import mlx.core as mx
+from mlx import nn
+
+from mlx_kernels import patch
+from mlx_kernels.bench.job import OURS, STOCK
+from mlx_kernels.bench.language_model import measure, peers
+from mlx_kernels.bench.language_model.measure import Row
+
+MODELS = (measure.DEFAULT_MODEL, "HuggingFaceTB/SmolLM2-360M-Instruct")
+PROMPT, NEW_TOKENS, TRAINED_TOKENS = 1024, 32, 256
+# Stock MLX takes minutes for a long text.
+SCORED_TOKENS = 128
+# A processor with no bfloat16 instructions is faster in float32.
+TORCH_DTYPES = ("bfloat16", "float32")
+
+
+def rows(names: Sequence[str], llama_cpp: Path | None) -> Iterator[Row]:
+    for name in names:
+        for form, kind in (("bfloat16", "BF16"), ("4 bits", "Q4_0")):
+            yield from _rows_of(name, form, kind, llama_cpp)
+
+
+def _rows_of(name: str, form: str, kind: str, llama_cpp: Path | None) -> Iterator[Row]:
+    from mlx_lm import load
+
+    label = f"{Path(name).name.removesuffix('-Instruct')}, {form}"
+    model, tokenizer, *_ = load(name)
+    text = mx.array(tokenizer.encode(measure.TEXT))
+    prompt = mx.tile(text, PROMPT // text.size + 1)[:PROMPT]
+    generating: dict[str, Any] = {OURS: None}
+    training = {OURS: 0.0}
+    if llama_cpp:
+        generating["llama.cpp"] = peers.llama_cpp_speeds(llama_cpp, model, kind, PROMPT, NEW_TOKENS)
+    if form == "4 bits":
+        nn.quantize(model)
+    elif all(map(importlib.util.find_spec, ("torch", "peft"))):
+        for dtype in TORCH_DTYPES:
+            theirs = peers.torch_model(name, dtype)
+            generating[f"PyTorch {dtype}"] = peers.torch_speeds(theirs, prompt, NEW_TOKENS)
+            training[f"PyTorch {dtype}"] = peers.torch_training_speed(
+                theirs, prompt[:TRAINED_TOKENS]
+            )
+    mx.eval(model.parameters())
+
+    stock = measure.perplexity(model, text[:SCORED_TOKENS])
+    with patch():
+        quality = {OURS: measure.perplexity(model, text[:SCORED_TOKENS]), STOCK: stock}
+        generating[OURS] = measure.medians(lambda: measure.speeds(model, prompt, NEW_TOKENS))
+        step = measure.lora_step(model, prompt[:TRAINED_TOKENS])
+        training[OURS] = measure.training_speed(step, TRAINED_TOKENS)
+    yield Row(f"Prompt of {PROMPT}, tokens/s", label, {k: v.prompt for k, v in generating.items()})
+    yield Row("Decoding after it, tokens/s", label, {k: v.decoding for k, v in generating.items()})
+    yield Row(f"LoRA step on {TRAINED_TOKENS}, tokens/s", label, training)
+    yield Row("Perplexity", label, quality)
