@@ -65,6 +65,10 @@ target_precompile_headers(_ext PRIVATE <sstream> <mlx/ops.h> <mlx/primitives.h>)
 # The FFT's butterflies are plain arithmetic, shared with the GPU, and the same in every lane.
 set_source_files_properties(${csrc}/fft/cpu/pass_simd.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
 
+# Otherwise GCC keeps independent chains of instructions one after the other.
+set_source_files_properties(${csrc}/elementwise/cpu_simd.cpp PROPERTIES
+  COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns>")
+
 function(add_simd_variant isa)
   add_library(simd_${isa} OBJECT ${simd_sources})
   target_compile_definitions(simd_${isa} PRIVATE MK_ISA=${isa})

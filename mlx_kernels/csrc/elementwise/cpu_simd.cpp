@@ -53,6 +53,15 @@ void write_outputs(const CpuJob& job, int64_t begin, int64_t end) {
     with_float_type<T>(job.out_element, [&]<typename Out>(Out*) {
       Out* to = static_cast<Out*>(job.out) + first;
       int j = 0;
+      // A gate's steps each wait for the one before, so several vectors go side by side.
+      constexpr int together = 4;
+      for (; Op >= op_gate && j + together * lanes<T> <= count; j += together * lanes<T>) {
+        Vec<T> results[together];
+        MK_UNROLL
+        for (int i = 0; i < together; i++) results[i] = result(j + i * lanes<T>);
+        MK_UNROLL
+        for (int i = 0; i < together; i++) store(to + j + i * lanes<T>, results[i]);
+      }
       for (; j + lanes<T> <= count; j += lanes<T>) {
         __builtin_prefetch(to + j + 2 * buffer_values, 0, 2);
         store(to + j, result(j));

@@ -69,19 +69,26 @@ void pack(const Stored* from, int64_t line_stride, int64_t k_stride, int lines, 
   }
   for (int line = 0; line < padded; line += width) {
     for (int word = 0; word < words; word += width) {
-      Vec<T> square[width];
-      MK_UNROLL
-      for (int i = 0; i < width; i++) {
-        const Stored* at = from + (line + i) * line_stride + word * values * k_stride;
-        __builtin_prefetch(at + width * line_stride);
-        square[i] =
-            line + i < lines ? words_along<T>(at, k_stride, depth - word * values) : Vec<T>{};
-      }
-      transpose(square);
-      MK_UNROLL
-      for (int i = 0; i < width; i++) {
-        if (word + i < words) store(target(line, word + i), square[i]);
-      }
+      auto move_square = [&](auto is_whole) __attribute__((always_inline)) {
+        Vec<T> square[width];
+        const Stored* at = from + line * line_stride + word * values * k_stride;
+        MK_UNROLL
+        for (int i = 0; i < width; i++, at += line_stride) {
+          __builtin_prefetch(at + panel_lines * line_stride, 0, 2);
+          square[i] = is_whole           ? words_along<T>(at, 1, width * values)
+                      : line + i < lines ? words_along<T>(at, k_stride, depth - word * values)
+                                         : Vec<T>{};
+        }
+        transpose(square);
+        T* first = target(line, word);
+        MK_UNROLL
+        for (int i = 0; i < width; i++) {
+          if (is_whole || word + i < words) store(first + i * panel_lines, square[i]);
+        }
+      };
+      k_stride == 1 && line + width <= lines && (word + width) * values <= depth
+          ? move_square(std::true_type())
+          : move_square(std::false_type());
     }
   }
 }

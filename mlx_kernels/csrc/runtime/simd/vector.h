@@ -347,6 +347,27 @@ MK_INLINE void deinterleave(V (&vectors)[Count]) {
 
 template <typename V, int Count>
 MK_INLINE void transpose(V (&square)[Count]) {
+  if constexpr (vector_bytes == 32 && sizeof(V) == 32 && Count == 8) {
+    // With AVX2, an interleave that crosses the vector's halves takes two instructions.
+    V twos[8], fours[8];
+    MK_UNROLL
+    for (int i = 0; i < 8; i += 2) {
+      twos[i] = __builtin_shufflevector(square[i], square[i + 1], 0, 8, 1, 9, 4, 12, 5, 13);
+      twos[i + 1] = __builtin_shufflevector(square[i], square[i + 1], 2, 10, 3, 11, 6, 14, 7, 15);
+    }
+    MK_UNROLL
+    for (int i = 0; i < 8; i += 2) {
+      V a = twos[i / 4 * 4 + i / 2 % 2], b = twos[i / 4 * 4 + i / 2 % 2 + 2];
+      fours[i] = __builtin_shufflevector(a, b, 0, 1, 8, 9, 4, 5, 12, 13);
+      fours[i + 1] = __builtin_shufflevector(a, b, 2, 3, 10, 11, 6, 7, 14, 15);
+    }
+    MK_UNROLL
+    for (int i = 0; i < 4; i++) {
+      square[i] = __builtin_shufflevector(fours[i], fours[i + 4], 0, 1, 2, 3, 8, 9, 10, 11);
+      square[i + 4] = __builtin_shufflevector(fours[i], fours[i + 4], 4, 5, 6, 7, 12, 13, 14, 15);
+    }
+    return;
+  }
   MK_UNROLL
   for (int round = 1; round < Count; round *= 2) {
     V next[Count];
