@@ -72,7 +72,6 @@ struct Tiles {
   MK_INLINE void start(threadgroup float* all_memory, Position position) thread {
     memory = reinterpret_cast<threadgroup T*>(all_memory);
     index = position.index;
-    Arrays<C> origin = schedule.arrays;
     schedule.start(position);
     if constexpr (stays) {
       load_rows<0>(0, memory);
@@ -82,21 +81,6 @@ struct Tiles {
     MK_UNROLL
     for (int i = 0; i < ahead; i++) steps[i + 1] = fetch(i);
     stage = C::stages - 1;
-    if constexpr (C::prefetch > 0) {
-      Schedule<C> later = {origin};
-      position.group += C::prefetch_distance;
-      if (position.group < schedule.arrays.header().lines * schedule.arrays.header().tiles) {
-      later.start(position);
-      uint row = later.last_row(later.first_row + index / 2 + 1);
-      for (uint v = index % 2 * 64; v < C::key_size; v += 128) {
-        prefetch(later.arrays.q + later.arrays.at(role_q, later.first_head, row, v));
-        if (C::prefetch > 1) {
-        prefetch(later.arrays.k + later.arrays.at(role_k, later.key_head, row, v));
-        prefetch(later.arrays.v + later.arrays.at(role_v, later.key_head, row, v));
-        }
-      }
-      }
-    }
   }
 
   // Moves to the next step that any team keeps, and returns whether there is one.
@@ -120,8 +104,8 @@ struct Tiles {
     using S = Side<C, Number>;
     uint line = index / simd_lanes * 16;
     if constexpr (stays) {
-      scores.template add<S::depth, true>(memory + Number * First::Rows::Layout::size, columns<Number>(),
-                                    line, 0, lane());
+      scores.template add<S::depth, true>(memory + Number * First::Rows::Layout::size,
+                                          columns<Number>(), line, 0, lane());
     } else {
       threadgroup T* second = memory + S::Rows::Layout::size;
       scores.clear();
@@ -144,7 +128,8 @@ struct Tiles {
                               thread Weights& weights) const thread {
     using S = Side<C, Number>;
     if constexpr (stays) {
-      sums.add_weighted(weights, columns<Number>(stage < Lag ? C::stages - 1 : stage - Lag), schedule.part * S::part, lane());
+      sums.add_weighted(weights, columns<Number>(stage < Lag ? C::stages - 1 : stage - Lag),
+                        schedule.part * S::part, lane());
     } else {
       barrier();
       load_columns<Number, typename S::Summed>(steps[0], schedule.part * S::part, memory);
@@ -263,7 +248,7 @@ struct Tiles {
                        device Out* out) const thread {
     using S = Side<C, Number>;
     // Two lanes trade pairs, so that a row's four lanes fill 32 bytes.
-    constexpr int run = sizeof(Out) == 2 && C::wide ? 4 : 2;
+    constexpr int run = sizeof(Out) == 2 ? 4 : 2;
     uint column = fragment_column(lane()), second = run == 4 ? column / 2 % 2 : 0;
     uint first_value = schedule.part * S::part + column + 6 * second;
     MK_UNROLL
@@ -284,7 +269,8 @@ struct Tiles {
           values[e] = second ? traded : left;
           values[2 + e] = second ? right : traded;
         }
-        if (line < schedule.rows() && (S::size == C::parts * S::part || first_value + 8 * j < S::size))
+        if (line < schedule.rows() &&
+            (S::size == C::parts * S::part || first_value + 8 * j < S::size))
           store_wide<run>(values, to + 8 * j);
       }
     }

@@ -48,10 +48,13 @@ MK_INLINE void rotate(const device typename C::T* x, const device typename C::Of
   for (int e = 0; e < width; e++) {
     using R = Rate<float, ScalarMath>;
     int pair = min(unit, turning - 1) * width + e;
-    const R rate = C::has_freqs
-                       ? R::of(float(freqs[at[role_freqs] + pair * features.strides[role_freqs]]),
-                               params.header.rate, params.header.rate_rest)
-                       : R{float(freqs[pair]), float(freqs[C::pairs + pair])};
+    R rate;
+    if constexpr (C::has_freqs) {
+      rate = R::of(float(freqs[at[role_freqs] + pair * features.strides[role_freqs]]),
+                   params.header.rate, params.header.rate_rest);
+    } else {
+      rate.high = float(freqs[pair]), rate.low = float(freqs[C::pairs + pair]);
+    }
     rate.rotation((float(offset[at[role_offset]]) + float(time)) * float(params.header.direction),
                   cosines[e], sines[e]);
   }

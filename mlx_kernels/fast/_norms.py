@@ -56,8 +56,8 @@ def layer_norm(
             stream.
 
     Returns:
-        An array with the shape of `x`. Its dtype is the one that the three arrays promote to, which
-        must be a real floating dtype.
+        An array with the shape of `x`. Its dtype is the one that the three arrays promote to, or
+        that of `x` if there is no weight. It must be a real floating dtype.
 
     Example:
         >>> mk.fast.layer_norm(mx.array([[1.0, 5.0]]), None, mx.array([0.0, 3.0]), 0.0).tolist()

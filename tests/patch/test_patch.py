@@ -5,6 +5,7 @@ import inspect
 import itertools
 
 import mlx.core as mx
+import mlx.nn as nn
 import numpy as np
 import pytest
 
@@ -41,7 +42,7 @@ def on_our_cpu_kernels():
 
 
 def snapshot():
-    return [dict(vars(owner)) for owner in (mx, mx.fft, mx.array)]
+    return [dict(vars(owner)) for owner in (mx, mx.fast, mx.fft, nn, mx.array)]
 
 
 def outcome(call):
@@ -75,9 +76,16 @@ def test_every_namesake_runs_on_ours():
         results += [getattr(x, name)(1) for name in REDUCTIONS]
         results += [getattr(mx.fft, name)(x) for name in (*TRANSFORMS, "istft")]
         results += [mx.fft.stft(x, 16), mx.block_masked_mm(x, x.T, 32)]
-        results += [mx.matmul(x, x.T), x @ x.T]
+        results += [mx.matmul(x, x.T), x @ x.T, mx.addmm(x[:, 0], x, x.T), nn.silu(x)]
     assert [i for i, result in enumerate(results) if not is_ours(result)] == []
     assert not is_ours(x.sum())
+
+
+@pytest.mark.parametrize("c", [(5,), (3, 1), (), (2, 3, 5), (4,)], ids=str)
+@pytest.mark.parametrize("dtype", [mx.float32, mx.bfloat16, mx.int32], ids=str)
+def test_addmm_stays(c, dtype):
+    a, b = normal(3, 8, dtype=mx.bfloat16), normal(8, 5, dtype=mx.bfloat16)
+    assert_same_outcome(lambda: mx.addmm(normal(*c, dtype=dtype), a, b, 0.5, beta=-2))
 
 
 def test_restored_exactly_after_errors_and_overlapping_patches():
@@ -226,7 +234,7 @@ def test_sizes_on_which_stock_mlx_crashes_are_refused():
 def test_help_names_all_that_is_replaced():
     before = snapshot()
     with mk.patch():
-        pairs = zip(before[:2], snapshot()[:2], strict=True)
+        pairs = zip(before[:3], snapshot()[:3], strict=True)
         names = {name for old, new in pairs for name in old if old[name] is not new[name]}
     missing = {name for name in names if f"`{name}`" not in mk.patch.__doc__}
     assert len(names) > 30 and missing == {"export_function", "exporter"}

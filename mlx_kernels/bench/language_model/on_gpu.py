@@ -92,7 +92,7 @@ def random_model(config: dict[str, Any], bits: int | None, dtype: mx.Dtype = mx.
     module = importlib.import_module(f"mlx_lm.models.{config['model_type']}")
     model = module.Model(module.ModelArgs.from_dict(config))
     if bits:
-        nn.quantize(model, bits=bits)
+        nn.quantize(model, 64, bits)
 
     def drawn(path: str, old: mx.array) -> mx.array:
         spread, steps = config["hidden_size"] ** -0.5, 2 ** (bits or 1) - 1

@@ -18,7 +18,8 @@ mx::array norm(Epilogue kind, const mx::array& x, const std::optional<mx::array>
     if ((*operand)->shape() != mx::Shape{x.shape(-1)})
       refuse(name, what, " has shape ", (*operand)->shape(), ", but must have shape (", x.shape(-1),
              ") for x of shape ", x.shape(), ".");
-    dtype = mx::promote_types(dtype, (*operand)->dtype());
+    // As in MLX, a bias counts only beside a weight.
+    if (weight) dtype = mx::promote_types(dtype, (*operand)->dtype());
   }
   if (!mx::issubdtype(dtype, mx::floating))
     refuse(name, "The arguments must promote to a real floating dtype, got ", dtype, ".");
@@ -39,7 +40,8 @@ std::vector<mx::array> norm_gradients(const std::vector<mx::array>& inputs, cons
   for (int argnum : argnums) {
     if (argnum == 0) {
       Settings of_gradient = settings;
-      of_gradient.epilogue = settings.epilogue == rms_norm ? rms_norm_gradient : layer_norm_gradient;
+      of_gradient.epilogue =
+          settings.epilogue == rms_norm ? rms_norm_gradient : layer_norm_gradient;
       gradients.push_back(reduce("grad", x, weight, of_gradient, stream, cotangent)[0]);
       continue;
     }
@@ -65,7 +67,8 @@ mx::array unfused_norm(const std::vector<mx::array>& inputs, const Settings& set
   mx::array by = mx::rsqrt(
       elementwise::subtract(squares, rows.number(-settings.ddof), rows.working_, stream), stream);
   mx::array normalized = rows.times(x, by);
-  if (settings.epilogue == rms_norm) return elementwise::multiply(normalized, inputs[1], dtype, stream);
+  if (settings.epilogue == rms_norm)
+    return elementwise::multiply(normalized, inputs[1], dtype, stream);
   if (settings.epilogue == layer_norm)
     return elementwise::add(rows.times(normalized, inputs[2]), inputs[1], 1, 1, dtype, stream);
   mx::array slopes = centred(rows.times(broadcast_like(inputs[2], x, stream), inputs[1]));
