@@ -6,6 +6,7 @@ from mlx_kernels import _requirements  # noqa: F401
 # isort: split
 from mlx_kernels import fast, fft, nn
 from mlx_kernels._patch import patch
+from mlx_kernels._quantize import quantize
 from mlx_kernels._routing import route
 from mlx_kernels.activations import swiglu
 from mlx_kernels.cpu import set_simd, set_thread_count, simd, simd_variants, thread_count
@@ -54,6 +55,7 @@ __all__ = [
     "nn",
     "patch",
     "prod",
+    "quantize",
     "quantized_matmul",
     "route",
     "set_simd",

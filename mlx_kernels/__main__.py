@@ -23,6 +23,11 @@ def main() -> int:
     commands = parser.add_subparsers(dest="command")
     running = commands.add_parser("run", help=_RUN, description=_RUN)
     running.add_argument(
+        "--rotate-kv",
+        action="store_true",
+        help="make mlx-lm's --kv-bits use the rotated cache, and let mlx-lm load saved ones",
+    )
+    running.add_argument(
         "program",
         # Takes one word and all that follows it.
         nargs=argparse.PARSER,
@@ -36,7 +41,7 @@ def main() -> int:
     )
     options = parser.parse_args()
     if options.command == "run":
-        return _run(running, options.program)
+        return _run(running, options.program, options.rotate_kv)
 
     from mlx_kernels.bench import self_check, tune
 
@@ -50,11 +55,17 @@ def main() -> int:
         tuning.error(f"the table cannot be saved: {error}")
 
 
-def _run(parser: argparse.ArgumentParser, command: list[str]) -> int:
+def _run(parser: argparse.ArgumentParser, command: list[str], rotate_kv: bool) -> int:
     """As Python itself would. The patch stays, for the program's threads and exit handlers."""
     sys.argv[:] = command
     target = command[0]
     patch().start()
+    if rotate_kv:
+        if not _is_module("mlx_lm"):
+            parser.error("--rotate-kv needs mlx-lm: pip install mlx-lm")
+        from mlx_kernels.lm import rotate_kv_bits
+
+        rotate_kv_bits()
     if Path(target).is_file():
         sys.path[0] = str(Path(target).resolve().parent)
         runpy.run_path(target, run_name="__main__")

@@ -56,6 +56,12 @@ def rope(
     stream: object,
     /,
 ) -> mx.array: ...
+
+largest_rotation: int
+
+def quantize(
+    w: mx.array, signs: mx.array | None, format: Format, rotation: int, stream: object, /
+) -> list[mx.array]: ...
 def attention(
     q: mx.array,
     k: mx.array,
@@ -65,12 +71,14 @@ def attention(
     query_segments: mx.array | None,
     key_segments: mx.array | None,
     sinks: mx.array | None,
+    indices: mx.array | None,
     scale: float,
     softcap: float,
     window: int,
     block: int,
     causal: bool,
     return_lse: bool,
+    packing: tuple[mx.array, mx.array, mx.array, mx.array, Format, Format] | None,
     stream: object,
     /,
 ) -> list[mx.array]: ...

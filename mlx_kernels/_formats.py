@@ -37,6 +37,21 @@ def settled(op: str, mode: str, bits: int | None, group_size: int | None) -> tup
     return one("bits", bits, known.bits), one("group_size", group_size, known.group_sizes)
 
 
+def settled_pair(op: str, bits: int | tuple[int, int], group_size: int) -> tuple[int, int, int]:
+    """The affine bits of keys and of values, and their group size."""
+    (key_bits, group), (value_bits, _) = (
+        settled(op, "affine", width, group_size) for width in bit_pair(op, bits)
+    )
+    return key_bits, value_bits, group
+
+
+def bit_pair(op: str, bits: int | tuple[int, int]) -> tuple[int, int]:
+    widths = bits if isinstance(bits, tuple | list) else (bits, bits)
+    if len(widths) != 2:
+        raise ValueError(f"[{op}] bits must be an int or a pair of them, got {bits!r}.")
+    return widths
+
+
 def checked_format(op: str, mode: str, bits: int | None, group_size: int | None) -> _ext.Format:
     try:
         return _format(op, mode, bits, group_size)

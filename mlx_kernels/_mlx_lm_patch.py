@@ -50,10 +50,15 @@ def _set_active(is_active: bool) -> None:
 
 
 def _swap() -> None:
-    """Models import these functions by name, so each module may have its own reference."""
-    modules = [vars(m) for name, m in list(sys.modules.items()) if m and name.startswith("mlx_lm.")]
     for name, original, replacement in _functions:
-        old, new = (original, replacement) if _is_active else (replacement, original)
-        for members in modules:
-            if members.get(name) is old:
-                members[name] = new
+        replace_everywhere(
+            name, *((original, replacement) if _is_active else (replacement, original))
+        )
+
+
+def replace_everywhere(name: str, old: Function, new: Function) -> None:
+    """Models import mlx-lm's functions by name, so each module may have its own reference."""
+    for module in list(sys.modules.values()):
+        # Other kinds of module may import something when they are looked at.
+        if type(module) is ModuleType and vars(module).get(name) is old:
+            setattr(module, name, new)

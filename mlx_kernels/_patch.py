@@ -56,8 +56,9 @@ def patch() -> Patch:
     - Reductions: `sum`, `prod`, `mean`, `var`, `std`, `min`, `max`, `argmin`, `argmax`, `all`,
       `any`, `logsumexp` and `softmax`.
     - Products: `matmul`, `addmm`, `block_masked_mm`, `gather_mm`, `quantized_matmul` and
-      `gather_qmm`.
+      `gather_qmm`, and `quantize`.
     - In `mx.fast`: `scaled_dot_product_attention`, `rms_norm`, `layer_norm` and `rope`.
+    - mlx-lm's `quantized_scaled_dot_product_attention`, which its `kv_bits` option uses.
     - Activations: `nn.silu`, `nn.gelu_approx`, and mlx-lm's `swiglu`, `precise_swiglu` and
       `swiglu_oai`.
     - Transforms: `hadamard_transform`, and in `mx.fft`, `fft`, `ifft`, `rfft`, `irfft`, `fft2`,

@@ -132,6 +132,12 @@ def gather_mm(
     return np.squeeze(result, tuple(axis for axis, x in ((-2, a), (-1, b)) if x.ndim == 1))
 
 
+def quantization_steps(w: Array, group_size: int, bits: int) -> Array:
+    """For each value, its group's range over the number of steps between codes."""
+    groups = w.reshape(*w.shape[:-1], w.shape[-1] // group_size, group_size)
+    return np.repeat(np.ptp(groups, axis=-1), group_size, -1) / (2**bits - 1)
+
+
 def dequantize(
     w: Array,
     scales: Array,
@@ -221,6 +227,7 @@ def scaled_dot_product_attention(
     block_mask: Array | None = None,
     block_size: int = 64,
     segment_ids: Any = None,
+    indices: Array | None = None,
     softcap: float | None = None,
 ) -> tuple[Array, Array]:
     """The result and its lse. A mask is bool, or is added and hides with -inf."""
@@ -239,6 +246,9 @@ def scaled_dot_product_attention(
     if segment_ids is not None:
         ours, theirs = segment_ids if isinstance(segment_ids, tuple) else (segment_ids,) * 2
         seen = seen & (ours[:, None, :, None] == theirs[:, None, None, :])
+    if indices is not None:
+        counts = (indices[:, None, :, :, None] == np.arange(keys)).sum(-2)
+        seen, scores = seen & (counts > 0), scores + np.log(np.maximum(counts, 1))
     seen = _masked(seen, block_mask, (block_size, block_size)) != 0
     sink = np.full(scores.shape[:-1], -np.inf if sinks is None else sinks[:, None])
     scores = np.concatenate([np.where(seen, scores, -np.inf), sink[..., None]], -1)

@@ -8,20 +8,23 @@ namespace mk {
 namespace attention {
 
 // The arguments of every kernel. Slots of absent arrays hold q.
-#define MK_ATTENTION_ARGUMENTS                                                                 \
-  const device typename C::T *q, const device typename C::T *k, const device typename C::T *v, \
-      const device typename C::Mask *mask, const device typename C::BlockMask *block_mask,     \
-      const device typename C::Segment *query_segments,                                        \
-      const device typename C::Segment *key_segments, const device typename C::Sink *sinks,    \
-      const device typename C::T *cotangent, const device typename C::Statistic *lse,          \
-      const device typename C::Statistic *delta, const device typename C::Cells *cells,        \
-      device typename C::Out *out, device typename C::SecondOut *second_out,                   \
-      constant attention::Params<C::batch_rank>&params, threadgroup float *memory,             \
-      Position position
+#define MK_ATTENTION_ARGUMENTS                                                                     \
+  const device typename C::T *q, const device typename C::Key *k, const device typename C::Key *v, \
+      const device typename C::Mask *mask, const device typename C::BlockMask *block_mask,         \
+      const device typename C::Segment *query_segments,                                            \
+      const device typename C::Segment *key_segments, const device typename C::Sink *sinks,        \
+      const device typename C::Index *indices, const device typename C::T *k_scales,               \
+      const device typename C::T *k_biases, const device typename C::T *v_scales,                  \
+      const device typename C::T *v_biases, const device typename C::T *cotangent,                 \
+      const device typename C::Statistic *lse, const device typename C::Statistic *delta,          \
+      const device typename C::Cells *cells, device typename C::Out *out,                          \
+      device typename C::SecondOut *second_out, constant attention::Params<C::batch_rank>&params,  \
+      threadgroup float *memory, Position position
 
-#define MK_ATTENTION_ARRAYS                                                       \
-  {q,         k,   v,     mask,  block_mask, query_segments, key_segments, sinks, \
-   cotangent, lse, delta, cells, out,        second_out,     &params}
+#define MK_ATTENTION_ARRAYS                                                      \
+  {q,     k,       v,        mask,     block_mask, query_segments, key_segments, \
+   sinks, indices, k_scales, k_biases, v_scales,   v_biases,       cotangent,    \
+   lse,   delta,   cells,    out,      second_out, &params}
 
 MK_INLINE float minus_infinity() {
   return as_type<float>(0xff800000u);
@@ -29,12 +32,14 @@ MK_INLINE float minus_infinity() {
 
 template <typename C>
 struct Arrays {
-  const device typename C::T *q, *k, *v;
+  const device typename C::T* q;
+  const device typename C::Key *k, *v;
   const device typename C::Mask* mask;
   const device typename C::BlockMask* block_mask;
   const device typename C::Segment *query_segments, *key_segments;
   const device typename C::Sink* sinks;
-  const device typename C::T* cotangent;
+  const device typename C::Index* indices;
+  const device typename C::T *k_scales, *k_biases, *v_scales, *v_biases, *cotangent;
   const device typename C::Statistic *lse, *delta;
   const device typename C::Cells* cells;
   device typename C::Out* out;
@@ -54,6 +59,11 @@ struct Arrays {
       query_segments += steps * dim.strides[role_query_segments];
       key_segments += steps * dim.strides[role_key_segments];
       sinks += steps * dim.strides[role_sinks];
+      indices += steps * dim.strides[role_indices];
+      k_scales += steps * dim.strides[role_k_scales];
+      k_biases += steps * dim.strides[role_k_biases];
+      v_scales += steps * dim.strides[role_v_scales];
+      v_biases += steps * dim.strides[role_v_biases];
       cotangent += steps * dim.strides[role_cotangent];
       lse += steps * dim.strides[role_lse];
       delta += steps * dim.strides[role_delta];

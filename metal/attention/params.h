@@ -16,6 +16,12 @@ enum Role {
   role_query_segments,  // a row for each query
   role_key_segments,    // a column for each key
   role_sinks,
+  role_indices,  // for each query, a list of the keys that it sees
+  // With these, k and v are the words of mx.quantize's affine format.
+  role_k_scales,
+  role_k_biases,
+  role_v_scales,
+  role_v_biases,
   // For the gradients: the result's cotangent, and for each query, the log of its softmax's sum and
   // what the softmax's derivative subtracts.
   role_cotangent,
@@ -27,6 +33,8 @@ enum Role {
   role_second_out,
   roles
 };
+
+MK_CONST int largest_head = 576;
 
 // What a set of queries sees of a set of keys. The lesser of two is what both together allow.
 enum Cell { cell_empty, cell_mixed, cell_full };
@@ -68,6 +76,7 @@ struct Header {
   Strides strides[roles];
   int64_t first_group;
   uint32_t queries, keys;
+  uint32_t columns, unused;       // the keys, or the entries of each list of them
   uint32_t heads, heads_per_key;  // of the queries, and those that share a head of the keys
   Band band;
   float scale, softcap;

@@ -4,7 +4,7 @@
 // columns are keys, except with C::rows_are_keys, where the steps also go through the heads that
 // share those keys. With few queries, the rows are each query's C::packed_heads heads, so that one
 // read of a key serves them all. The simdgroups of a team multiply together, and skip a step
-// together.
+// together. With C::listed, the rows belong to one query, and the columns are its list of keys.
 #pragma once
 
 #include "metal/attention/arrays.h"
@@ -44,7 +44,9 @@ struct Schedule {
     uint lines_per_item = header.heads / heads_per_line;
     first_head = line % lines_per_item * heads_per_line;
     key_head = first_head / header.heads_per_key;
-    first_row = tile * C::rows;
+    constexpr uint per_query = ceil_div(C::packed_heads, C::rows);
+    first_row = C::listed ? tile / per_query * C::packed_heads + tile % per_query * C::rows
+                          : tile * C::rows;
     team = position.index / (2 * C::team_rows);
     arrays.select(line / lines_per_item);
 
@@ -52,8 +54,8 @@ struct Schedule {
     int first = int(first_row / C::packed_heads) + (C::rows_are_keys ? -band.most : band.least);
     int end = int(last_row(first_row + C::rows) / C::packed_heads) + 1 +
               (C::rows_are_keys ? -band.least : band.most);
-    first = max(first, 0);
-    end = min(end, int(columns()));
+    first = C::listed ? 0 : max(first, 0);
+    end = C::listed ? int(columns()) : min(end, int(columns()));
     split = 0;
     if constexpr (C::split) {
       // The innermost batch dimension counts the splits.
@@ -66,12 +68,23 @@ struct Schedule {
   }
 
   MK_INLINE uint rows() const thread {
+    if (C::listed) return (first_row / C::packed_heads + 1) * C::packed_heads;
     return C::rows_are_keys ? arrays.header().keys : arrays.header().queries * C::packed_heads;
   }
   MK_INLINE uint columns() const thread {
-    return C::rows_are_keys ? arrays.header().queries : arrays.header().keys;
+    return C::rows_are_keys ? arrays.header().queries : arrays.header().columns;
   }
   MK_INLINE uint last_row(uint end) const thread { return min(end, rows()) - 1; }
+
+  // One that is not below the count of keys is none.
+  MK_INLINE uint key_of(uint column) const thread {
+    if constexpr (C::listed) {
+      uint key = uint(arrays.indices[arrays.at(role_indices, 0, first_row / C::packed_heads,
+                                               min(column, columns() - 1))]);
+      return column < columns() ? key : ~0u;
+    }
+    return column;
+  }
 
   // The rest is for a Walk, which counts steps.
   MK_INLINE uint end() const thread {
@@ -97,6 +110,7 @@ struct Schedule {
 
   MK_INLINE int cell_of(uint row, Step step) const thread {
     if (row >= rows()) return cell_empty;
+    if (C::listed) return cell_mixed;
     uint first = row / C::packed_heads, last = last_row(row + C::team_rows) / C::packed_heads;
     uint column = step.first_column, last_column = column + C::step - 1;
     int cell = C::rows_are_keys ? cell_of_band(arrays.band(), column, last_column, first, last)

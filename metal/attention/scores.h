@@ -60,7 +60,7 @@ struct Scores {
       MK_UNROLL
       for (int i = 0; i < 2 * Tile::tiles; i++) {
         thread float& score = scores.sums[0][i / 2][2 * h + i % 2];
-        score = mask.applied(schedule.arrays, score, i / 2 * 8 + i % 2);
+        score = mask.applied(schedule, score, i / 2 * 8 + i % 2);
       }
     }
   }

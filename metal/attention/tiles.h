@@ -3,10 +3,11 @@
 // There are two sides. Side 0 is the queries and the keys, whose products are the scores. Side 1 is
 // the cotangent and the values. The tile of a side's rows stays, and those of its columns pass
 // through a pipeline of stages. If that does not fit, C::piece is not 0, and each product loads its
-// own operands, that many values of a head at a time.
+// own operands, that many values of a head at a time. With C::packed, the stages hold the
+// columns' codes, which are decoded into one tile.
 #pragma once
 
-#include "metal/attention/schedule.h"
+#include "metal/attention/packed_loader.h"
 #include "metal/portable/tile_product.h"
 #include "metal/walk/walk.h"
 
@@ -44,6 +45,7 @@ struct Side {
   using Summed = HeadTile<T, C::step, (C::piece > 0 ? part : width)>;
   using Scores = TileProduct<C, Rows, Columns, 1>;
   using Sums = TileProduct<C, Rows, Weighted<Summed, part>, 1>;
+  using Packed = PackedLoader<C, Number, Columns, size>;
 };
 
 template <typename C>
@@ -91,6 +93,13 @@ struct Tiles {
     if constexpr (ahead == 0) {
       barrier();
       steps[0] = fetch(0);
+    }
+    if constexpr (C::packed && ahead > 0) {
+      wait_for_copies<ahead - 1>();
+      barrier();
+      if (steps[0].flags == 0) return false;
+      First::Packed::deliver(schedule, steps[0], index, stage, codes<0>(), columns<0>());
+      Second::Packed::deliver(schedule, steps[0], index, stage, codes<1>(), columns<1>());
     }
     share_copies<(ahead > 0 ? ahead - 1 : 0)>();
     if (steps[0].flags == 0) return false;
@@ -147,11 +156,18 @@ struct Tiles {
 
   template <int Number>
   MK_INLINE threadgroup T* columns(uint of_stage) const thread {
-    return memory + rows_size + of_stage * stage_size + Number * First::Columns::Layout::size;
+    return memory + rows_size + (C::packed ? 0 : of_stage) * stage_size +
+           Number * First::Columns::Layout::size;
   }
   template <int Number>
   MK_INLINE threadgroup T* columns() const thread {
     return columns<Number>(stage);
+  }
+
+  template <int Number>
+  MK_INLINE threadgroup uint* codes() const thread {
+    return reinterpret_cast<threadgroup uint*>(memory + rows_size + stage_size) +
+           Number * First::Packed::Staging::size;
   }
 
   template <int Pending>
@@ -166,7 +182,10 @@ struct Tiles {
     Step step = schedule.step_at(number);
     if (number < schedule.end()) {
       step.flags = flags;
-      if constexpr (stays) {
+      if constexpr (C::packed && ahead > 0) {
+        First::Packed::stage(schedule, step, index, to_stage, codes<0>());
+        Second::Packed::stage(schedule, step, index, to_stage, codes<1>());
+      } else if constexpr (stays) {
         load_columns<0, typename First::Columns>(step, 0, columns<0>(to_stage));
         load_columns<1, typename Second::Columns>(step, 0, columns<1>(to_stage));
       }
@@ -198,8 +217,13 @@ struct Tiles {
 
   template <int Number, typename Tile>
   MK_INLINE void load_columns(Step step, uint first_value, threadgroup T* to) const thread {
-    load<Number, !C::rows_are_keys, 1, Tile>(step.head, step.first_column, schedule.columns(),
-                                             first_value, to);
+    if constexpr (C::packed) {
+      constexpr int width = stays ? Side<C, Number>::size : Tile::depth;
+      PackedLoader<C, Number, Tile, width>::load(schedule, step, first_value, index, to);
+    } else {
+      load<Number, !C::rows_are_keys, 1, Tile>(step.head, step.first_column, schedule.columns(),
+                                               first_value, to);
+    }
   }
 
   // Lines from `end` on, and values past a head's size, are zeros.
@@ -215,9 +239,8 @@ struct Tiles {
     // Then a thread's chunks are all at one place in their lines, and so in one bank pattern.
     constexpr bool is_regular = C::threads % (8 * per_line) == 0;
     const thread Arrays<C>& arrays = schedule.arrays;
-    const device T* start = Number == 0 ? (OfKeys ? arrays.k : arrays.q)
-                            : OfKeys    ? arrays.v
-                                        : arrays.cotangent;
+    const device T* start = Number == 0 ? arrays.q : arrays.cotangent;
+    if constexpr (OfKeys) start = Number == 0 ? arrays.k : arrays.v;
     start += arrays.at(role, OfKeys ? schedule.key_head : head, 0, 0);
     uint own_line = index / per_line, own_value = index % per_line * chunk;
     MK_UNROLL
@@ -231,6 +254,7 @@ struct Tiles {
                            : Tile::offset(line, value));
       line += first_line;
       value += first_value;
+      if (OfKeys && C::listed) line = schedule.key_of(line), end = arrays.header().keys;
       bool present = line < end && ((stays && S::size == S::depth) || value < S::size);
       if constexpr (C::aligned) {
         copy_chunk(as_base(start + value) + arrays.at(role, line % Heads, line / Heads, 0), present,

@@ -8,12 +8,15 @@
 namespace mk {
 namespace quantized {
 
-// Each step has Runs runs, of which this is one. Codes have a slot for each of Slots steps. A scale
-// has a ring of 32 bytes, and so has a bias. If each step is at most 4 bytes further along the same
-// row of scales (Step, in values), 16 bytes are copied at once, since scattered accesses are slow.
+// Each step has Runs runs, of which this is one. Codes have a slot for each of Slots steps, and so
+// have scales and biases. But if each step is at most 4 bytes further along the same row of scales
+// (Step, in values), 16 bytes are copied at once into a ring of 32, since scattered accesses are
+// slow.
 template <typename F, int Runs, int Slots, int Step>
 struct Staging {
   MK_CONST int width = F::words_per_load, word_count = Run<F>::word_count;
+  MK_CONST int ring_words = Step > 0 ? 8 : Slots;
+  MK_CONST int size = (2 * ring_words + Slots * word_count) * Runs;  // in words
 
   threadgroup uint* memory;
   uint run;
@@ -24,8 +27,8 @@ struct Staging {
       copy_words<width>(from.words + (width > 1 ? i * width : i * from.word_stride), present,
                         codes(slot, i));
     }
-    copy_to_ring(present, from.scale, step, 0);
-    if (F::has_bias) copy_to_ring(present, from.bias, step, 1);
+    copy_to_ring(present, from.scale, Step > 0 ? step : slot, 0);
+    if (F::has_bias) copy_to_ring(present, from.bias, Step > 0 ? step : slot, 1);
   }
 
   // Once the copies are done.
@@ -33,19 +36,19 @@ struct Staging {
     Run<F> result;
     MK_UNROLL
     for (int i = 0; i < word_count / width; i++) result.packs[i] = read_pack<width>(codes(slot, i));
-    result.stored_scale = read_ring(present, from.scale, step, 0);
-    result.stored_bias = read_ring(present && F::has_bias, from.bias, step, 1);
+    result.stored_scale = read_ring(present, from.scale, Step > 0 ? step : slot, 0);
+    result.stored_bias = read_ring(present && F::has_bias, from.bias, Step > 0 ? step : slot, 1);
     return result;
   }
 
   MK_INLINE threadgroup uint* codes(uint slot, int i) const thread {
-    return memory + (16 + slot * word_count) * Runs + (i * Runs + run) * width;
+    return memory + (2 * ring_words + slot * word_count) * Runs + (i * Runs + run) * width;
   }
 
   // The halves of every other four rings are exchanged, which spreads them over more banks.
   MK_INLINE threadgroup uint8_t* in_ring(int ring, uint byte) const thread {
-    return reinterpret_cast<threadgroup uint8_t*>(memory) + ring * Runs * 32 +
-           (byte ^ (run * 32 | (run * 4 & 16)));
+    return reinterpret_cast<threadgroup uint8_t*>(memory + ring * ring_words * Runs) +
+           (Step > 0 ? byte ^ (run * 32 | (run * 4 & 16)) : (byte / 4 * Runs + run) * 4 + byte % 4);
   }
 
   // nvfp4's one scale for a whole matrix does not move along a row.
@@ -69,9 +72,11 @@ struct Staging {
 
   template <typename T>
   MK_INLINE T read_ring(bool present, const device T* from, uint step, int ring) const thread {
-    Pack<T, 1> value = read_pack<1>(
-        reinterpret_cast<const threadgroup T*>(in_ring(ring, place(from, step, ring))));
-    return (present ? value : zero_pack<1, T>()).values[0];
+    Pack<T, 1> value = zero_pack<1, T>();
+    if (present)
+      value = read_pack<1>(
+          reinterpret_cast<const threadgroup T*>(in_ring(ring, place(from, step, ring))));
+    return value.values[0];
   }
 };
 

@@ -12,6 +12,7 @@ from mlx_kernels._arguments import Stream
 from mlx_kernels._routing import (
     attention,
     entry,
+    kv_cache,
     layer_parts,
     products,
     reductions,
@@ -25,6 +26,7 @@ ENTRIES = (
     *transforms.ENTRIES,
     *products.ENTRIES,
     *attention.ENTRIES,
+    *kv_cache.ENTRIES,
     *layer_parts.ENTRIES,
 )
 ENTRY_OF = {path: one for one in ENTRIES for path in one.ops}

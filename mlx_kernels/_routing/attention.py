@@ -13,19 +13,26 @@ _FEW_QUERIES, _USUAL_HEAD = 8, 128
 _SAMPLE_HEADS = 4
 
 
+def _mlx_lm_quantized(
+    queries: mx.array,
+    q_keys: Any,
+    q_values: Any,
+    scale: float,
+    mask: Any,
+    group_size: int = 64,
+    bits: int = 8,
+) -> Any:
+    return fast.quantized_scaled_dot_product_attention(
+        queries, q_keys, q_values, scale=scale, mask=mask, group_size=group_size, bits=bits
+    )
+
+
 def _facts(
-    back_end: BackEnd,
-    q: mx.array,
-    k: mx.array,
-    v: mx.array,
-    *,
-    scale: Any,
-    window_size: Any = -1,
-    mask: Any = None,
-    sinks: Any = None,
-    force_fused: Any = False,
-    stream: Any = None,
+    back_end: BackEnd, q: mx.array, k: Any, v: Any, *_: Any, mask: Any = None, **__: Any
 ) -> Facts:
+    if not isinstance(k, mx.array):
+        # mlx-lm stores the scores, and passes over them several times.
+        return Facts(Stock.WASTEFUL, q.dtype, "quantized", q.size)
     dtype = mx.result_type(q, k, v)
     heads = "wide heads" if max(q.shape[3], v.shape[3]) > _USUAL_HEAD else "usual heads"
     if q.shape[2] <= _FEW_QUERIES:
@@ -53,7 +60,10 @@ def _samples(size: int) -> Iterator[Sample]:
 
 ENTRIES = (
     Entry(
-        {"fast.scaled_dot_product_attention": fast.scaled_dot_product_attention},
+        {
+            "fast.scaled_dot_product_attention": fast.scaled_dot_product_attention,
+            "mlx_lm.models.base.quantized_scaled_dot_product_attention": _mlx_lm_quantized,
+        },
         _facts,
         _samples,
         stock_is_right_when_traced=True,

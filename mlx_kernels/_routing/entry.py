@@ -64,6 +64,8 @@ class Entry:
     stock_is_right_when_traced: bool = False
     # What gives a sample's expected value in float32, if not stock's op.
     check_with: Function | None = None
+    # Takes a result and the sample's arguments, and gives the one array that both sides agree on.
+    comparable: Callable[..., mx.array] = lambda result, *_: result
 
     def samples(self, size: int) -> Iterator[Sample]:
         return (one if isinstance(one, Sample) else Sample(one, {}) for one in self.draw(size))

@@ -100,9 +100,9 @@ def _fault(entry: Entry, sample: Sample) -> str:
     except Exception as error:
         # If a kernel did not compile, the error holds the compiler's message.
         return f"{type(error).__name__}: {error}"
-    gap = gap_to_stock(
-        result, (entry.check_with or _routing.STOCK[entry.name])(*widened, **sample.options)
-    )
+    expected = (entry.check_with or _routing.STOCK[entry.name])(*widened, **sample.options)
+    result, expected = (entry.comparable(r, *sample.arguments) for r in (result, expected))
+    gap = gap_to_stock(result, expected)
     return "" if gap <= 4 * TOLERANCE.get(result.dtype, 0) else f"The relative error is {gap:.1e}."
 
 

@@ -43,6 +43,7 @@ NB_MODULE(_ext, module) {
   module.def("simd_variants", &mk::isa_names);
   module.def("simd", &mk::isa_name);
   module.def("set_simd", &mk::select_isa);
+  mk::bind_quantized(module);
   mk::bind_attention(module);
   mk::bind_dispatch(module);
   mk::bind_elementwise(module);

@@ -21,6 +21,7 @@ void bind_elementwise(nb::module_& module);
 void bind_fft(nb::module_& module);
 void bind_hadamard(nb::module_& module);
 void bind_matmul(nb::module_& module);
+void bind_quantized(nb::module_& module);
 void bind_reduce(nb::module_& module);
 void bind_test_seam(nb::module_ module);
 

@@ -34,7 +34,7 @@ struct Signature {
       for (int extent : array.shape()) mix(extent);
     } else if (value.is_none() || PyBool_Check(object) || value.type().is(device_type)) {
       mix(uintptr_t(object));
-    } else if (int64_t number; PyLong_CheckExact(object) && nb::try_cast(value, number)) {
+    } else if (int64_t number = 0; PyLong_CheckExact(object) && nb::try_cast(value, number)) {
       mix(number);
     } else if (PyFloat_CheckExact(object) || PyUnicode_CheckExact(object)) {
       mix(PyObject_Hash(object));

@@ -1,6 +1,7 @@
 """Attention that skips what its masks hide."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import mlx.core as mx
@@ -38,16 +39,17 @@ def scaled_dot_product_attention(
     block_mask: mx.array | None = None,
     block_size: int = 64,
     segment_ids: mx.array | tuple[mx.array, mx.array] | None = None,
+    indices: mx.array | None = None,
     softcap: float | None = None,
     return_lse: bool = False,
     stream: Stream = None,
 ) -> Any:
     """Compute `softmax(scale * q @ k.T + mask) @ v`, without storing the scores.
 
-    A query sees a key only if every restriction allows it: `window_size`, `mask`, `block_mask` and
-    `segment_ids`. Blocks of keys that no query of a block sees are never read, whichever of them
-    hides those. A query that sees no key gives zeros. The last query lines up with the last key, as
-    it does when earlier keys come from a cache.
+    A query sees a key only if every restriction allows it: `window_size`, `mask`, `block_mask`,
+    `segment_ids` and `indices`. Blocks of keys that no query of a block sees are never read,
+    whichever of them hides those. A query that sees no key gives zeros. The last query lines up
+    with the last key, as it does when earlier keys come from a cache.
 
     `q`, `k` and `v` are promoted to one dtype, which must be float32, float16 or bfloat16. The
     sizes `D` and `E` of their heads are multiples of 8, up to 576.
@@ -72,6 +74,9 @@ def scaled_dot_product_attention(
         segment_ids: Integers of shape `(B, L)`, or a pair of shapes `(B, L)` and `(B, S)` for the
             queries and the keys. A query sees only the keys with its own id. Ids have at most 32
             bits, and work is skipped if they are in order.
+        indices: Integers of shape `(B, L, N)` that list the keys that each query sees, in any
+            order. One that is out of range, such as -1, is no key, and a key that is listed twice
+            counts twice. The time depends on `N`, and not on `S`. The gradient stores the scores.
         softcap: If given, each score `x` becomes `softcap * tanh(x / softcap)` before the mask is
             added.
         return_lse: Whether to return the logarithm of each softmax's sum too.
@@ -91,68 +96,100 @@ def scaled_dot_product_attention(
     """
     # The usual arguments skip their checks' function calls, which decoding would feel.
     if not (type(q) is type(k) is type(v) is array and q.dtype == k.dtype == v.dtype in FLOATS):
-        q, k, v = _promoted(q, k, v, stream)
+        q, k, v = promoted(_OP, "qkv", (q, k, v), stream)
+    options = window_size, mask, sinks, force_fused, block_mask, block_size, segment_ids, indices
+    return attend(_OP, q, k, v, None, scale, *options, softcap, return_lse, stream)
+
+
+def attend(
+    op: str,
+    q: mx.array,
+    k: mx.array,
+    v: mx.array,
+    packing: Any,
+    scale: float,
+    window_size: int = -1,
+    mask: mx.array | str | None = None,
+    sinks: mx.array | None = None,
+    force_fused: bool = False,
+    block_mask: mx.array | None = None,
+    block_size: int = 64,
+    segment_ids: mx.array | tuple[mx.array, mx.array] | None = None,
+    indices: mx.array | None = None,
+    softcap: float | None = None,
+    return_lse: bool = False,
+    stream: Stream = None,
+) -> Any:
+    """Checks the options that the plain and the quantized form share."""
     if type(scale) is not float or not abs(scale) < LARGEST_FLOAT:
-        scale = finite(_OP, "scale", scale)
+        scale = finite(op, "scale", scale)
     if type(force_fused) is not bool or type(return_lse) is not bool:
-        flag(_OP, "force_fused", force_fused)
-        flag(_OP, "return_lse", return_lse)
+        flag(op, "force_fused", force_fused)
+        flag(op, "return_lse", return_lse)
     if block_mask is not None or block_size != 64:
-        block_size = checked_block(_OP, block_size, MM_BLOCKS)
-    is_causal = isinstance(mask, str) and _is_causal(mask)
-    query_ids, key_ids = (None, None) if segment_ids is None else _ids(segment_ids, stream)
+        block_size = checked_block(op, block_size, MM_BLOCKS)
+    is_causal = isinstance(mask, str) and _is_causal(op, mask)
+    query_ids, key_ids = (None, None) if segment_ids is None else _ids(op, segment_ids, stream)
     results = _ext.attention(
         q,
         k,
         v,
-        None if is_causal or mask is None else typed(_OP, "mask", mask, (mx.bool_, *FLOATS)),
-        None if block_mask is None else typed(_OP, "block_mask", block_mask, (mx.bool_,)),
+        None if is_causal or mask is None else typed(op, "mask", mask, (mx.bool_, *FLOATS)),
+        None if block_mask is None else typed(op, "block_mask", block_mask, (mx.bool_,)),
         query_ids,
         key_ids,
-        None if sinks is None else typed(_OP, "sinks", sinks, FLOATS),
+        None if sinks is None else typed(op, "sinks", sinks, FLOATS),
+        None if indices is None else _as_int32(op, "indices", indices, stream),
         scale,
-        0.0 if softcap is None else _cap(softcap),
-        0 if type(window_size) is int and window_size == -1 else _window(window_size),
+        0.0 if softcap is None else _cap(op, softcap),
+        0 if type(window_size) is int and window_size == -1 else _window(op, window_size),
         int(block_size),
         is_causal,
         return_lse,
+        packing,
         stream,
     )
     return tuple(results) if return_lse else results[0]
 
 
-def _promoted(q: mx.array, k: mx.array, v: mx.array, stream: Stream) -> list[mx.array]:
-    for name, value in zip("qkv", (q, k, v), strict=True):
-        check_array(_OP, name, value)
-    if (dtype := mx.result_type(q, k, v)) not in FLOATS:
+def promoted(
+    op: str, names: Sequence[str], arrays: Sequence[mx.array], stream: Stream
+) -> list[mx.array]:
+    for name, value in zip(names, arrays, strict=True):
+        check_array(op, name, value)
+    if (dtype := mx.result_type(*arrays)) not in FLOATS:
+        given = ", ".join(f"{name} has {a.dtype}" for name, a in zip(names, arrays, strict=True))
         raise ValueError(
-            f"[{_OP}] q, k and v have dtypes {q.dtype}, {k.dtype} and {v.dtype}, but must promote "
-            "to float32, float16 or bfloat16."
+            f"[{op}] The dtypes must promote to float32, float16 or bfloat16: {given}."
         )
-    return [value.astype(dtype, stream=stream) for value in (q, k, v)]
+    return [value.astype(dtype, stream=stream) for value in arrays]
 
 
-def _is_causal(mask: str) -> bool:
+def _is_causal(op: str, mask: str) -> bool:
     if mask != "causal":
-        raise ValueError(f"[{_OP}] mask must be 'causal', an array or None, got {mask!r}.")
+        raise ValueError(f"[{op}] mask must be 'causal', an array or None, got {mask!r}.")
     return True
 
 
-def _ids(segment_ids: object, stream: Stream) -> list[mx.array]:
+def _ids(op: str, segment_ids: object, stream: Stream) -> list[mx.array]:
     pair = (segment_ids,) * 2 if isinstance(segment_ids, array) else segment_ids
     if not isinstance(pair, tuple | list) or len(pair) != 2:
-        raise wrong_kind(_OP, "segment_ids", segment_ids, "an mx.array or a pair of them")
-    return [typed(_OP, "segment_ids", ids, _IDS).astype(mx.int32, stream=stream) for ids in pair]
+        raise wrong_kind(op, "segment_ids", segment_ids, "an mx.array or a pair of them")
+    return [_as_int32(op, "segment_ids", ids, stream) for ids in pair]
 
 
-def _cap(softcap: object) -> float:
-    if not (cap := finite(_OP, "softcap", softcap)) > math.ldexp(1, -100):
-        raise ValueError(f"[{_OP}] softcap must be positive, or None for no cap, got {cap}.")
+def _as_int32(op: str, name: str, integers: object, stream: Stream) -> mx.array:
+    return typed(op, name, integers, _IDS).astype(mx.int32, stream=stream)
+
+
+def _cap(op: str, softcap: object) -> float:
+    if not (cap := finite(op, "softcap", softcap)) > math.ldexp(1, -100):
+        raise ValueError(f"[{op}] softcap must be positive, or None for no cap, got {cap}.")
     return cap
 
 
-def _window(window_size: object) -> int:
-    size = integer(_OP, "window_size", window_size)
+def _window(op: str, window_size: object) -> int:
+    size = integer(op, "window_size", window_size)
     if size < 1 and size != -1:
-        raise ValueError(f"[{_OP}] window_size must be positive, or -1 for no window, got {size}.")
+        raise ValueError(f"[{op}] window_size must be positive, or -1 for no window, got {size}.")
     return min(max(size, 0), 1 << 30)

@@ -67,6 +67,12 @@ def case(name, heads, lengths, sizes=(32, 32), batch=1, dtypes=(), resized=(), *
     if length := options.pop("documents", None):
         operands["query_ids"] = documents((batch, queries), length)
         operands["key_ids"] = documents((batch, keys), length)
+    if listed := options.pop("listed", None):
+        operands["indices"] = Operand(
+            (batch, queries, listed),
+            dtype=mx.int32,
+            integers=lambda rng, shape: rng.integers(-1 - keys // 8, keys + 2, shape),
+        )
     if options.pop("sinks", None):
         operands["sinks"] = Operand((query_heads,))
     if options.pop("causal", None):
@@ -74,14 +80,14 @@ def case(name, heads, lengths, sizes=(32, 32), batch=1, dtypes=(), resized=(), *
     return Case(name, operands, {"scale": sizes[0] ** -0.5} | options, dtypes, resized)
 
 
-def random_case(rng):
+def random_case(rng, unit=8):
     def sometimes(every=4):
         return rng.integers(every) == 0
 
     key_heads, batch = (int(rng.integers(1, 3)) for _ in range(2))
     heads = key_heads * int(rng.choice([1, 1, 2, 3, 8])), key_heads
     lengths = random_extent(rng, 4 if sometimes(3) else 200), random_extent(rng, 300)
-    size = 8 * random_extent(rng, 20)
+    size, other_size = (unit * min(random_extent(rng, 20), 256 // unit) for _ in range(2))
     whole = (batch, heads[0], *lengths)
     shape = tuple(1 if sometimes(3) else side for side in whole)[rng.integers(3) :]
     options = [{}, {"causal": True}, {"seen": shape}, {"added": shape}][rng.integers(4)]
@@ -89,12 +95,13 @@ def random_case(rng):
         "window_size": random_extent(rng, 200),
         "block_size": 16 << int(rng.integers(4)),
         "documents": random_extent(rng, 200),
+        "listed": random_extent(rng, 100),
         "sinks": True,
         "softcap": 3.0,
         "scale": -(size**-0.5),
     }
     options |= {name: value for name, value in choices.items() if sometimes()}
-    sizes = size, 8 * random_extent(rng, 20) if sometimes() else size
+    sizes = size, other_size if sometimes() else size
     return case("random", heads, lengths, sizes, batch, **options)
 
 
@@ -133,6 +140,7 @@ ATTENTION = Entry(
             resized=[resized(1, 21), resized(9, 9, 2)],
         ),
         case("everything", (2, 1), (18, 20), (8, 8), 2, added=(18, 20), **ALL_RESTRICTIONS),
+        case("listed", (2, 1), (3, 20), (8, 8), 2, listed=9, added=(3, 20), **ALL_RESTRICTIONS),
     ],
     regimes=[
         case("no-queries", (2, 1), (0, 20), dtypes=F32, seen=True),
@@ -169,6 +177,12 @@ ATTENTION = Entry(
             "decoding-a-mask-splits", (4, 1), (1, 2200), batch=2, seen=(2, 1, 1, 2200), dtypes=BF16
         ),
         case("speculating", (16, 2), (5, 300), (64, 64), causal=True, dtypes=BF16),
+        case("listed-without-keys", (2, 1), (3, 0), listed=5, seen=True, dtypes=F32),
+        case("listed-latent", (70, 1), (2, 300), (576, 512), listed=70, dtypes=BF16),
+        case("listed-prompt", (40, 2), (70, 90), (64, 64), listed=33, causal=True),
+        case("listed-for-64-heads", (64, 1), (3, 200), (128, 128), listed=130, dtypes=BF16),
+        case("listed-mask-for-each-head", (4, 2), (3, 90), listed=40, seen=True, dtypes=F32),
+        case("listed-splits", (8, 2), (1, 3000), (128, 128), listed=2100, dtypes=BF16),
         case("latent", (16, 1), (1, 200), (576, 512)),
         case("latent-prompt", (1, 1), (70, 70), (576, 512), causal=True, dtypes=BF16),
     ],
@@ -206,6 +220,8 @@ ATTENTION = Entry(
             r"for the keys .* must have shape \(2,130\)",
             segment_ids=mx.zeros((2, 100), mx.int32),
         ),
+        refuse(ValueError, r"must have shape \(2,100,K\)", indices=mx.zeros((2, 5), mx.int32)),
+        refuse(ValueError, "indices must have one of the dtypes", indices=mx.zeros((2, 100, 5))),
         refuse(ValueError, r"sinks has shape \(2\), but must have shape \(4\)", sinks=mx.zeros(2)),
     ],
 )

@@ -28,7 +28,7 @@ class Call:
     def check(self, arrays: Sequence[mx.array], op: Callable[..., mx.array] | None = None) -> None:
         got = (op or self.op)(*arrays)
         assert got.dtype == self.entry.dtypes[self.dtype]
-        assert_close(got, self.reference(*map(to_numpy, arrays)))
+        assert_close(got, self.reference(*map(to_numpy, arrays)), self.entry.slack)
 
     def _apply(self, function: Callable, arrays: Sequence) -> object:
         named = dict(zip(self.case.operands, arrays, strict=True))

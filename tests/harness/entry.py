@@ -95,6 +95,8 @@ class Entry:
     # Ops that share one kernel divide the random cases, views and dtypes among them.
     seeds: Sequence[int] = range(24)
     thorough: bool = True
+    # How many times the dtype's usual error is right.
+    slack: float = 1
     differentiable: bool = True
     # Central differences cannot follow it across a tie, a threshold or silence.
     has_kinks: bool = False

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.attention import entries as attention
+from tests.attention import quantized_entries as quantized_attention
 from tests.fft import signal_entries, transform_entries
 from tests.hadamard import entry as hadamard
 from tests.layer_parts import entries as layer_parts
@@ -18,6 +19,7 @@ ENTRIES = [
     gather_entries.ENTRY,
     *quantized_entries.ENTRIES,
     *attention.ENTRIES,
+    quantized_attention.ENTRY,
     *layer_parts.ENTRIES,
     *reduce.ENTRIES,
     *transform_entries.ENTRIES,

@@ -31,6 +31,15 @@ def test_program_is_patched_and_gets_its_arguments_and_exit_status(tmp_path, as_
     assert (result.returncode, result.stdout) == (7, f"__main__ {arguments} 100.0\n"), result.stderr
 
 
+def test_rotate_kv(tmp_path):
+    pytest.importorskip("mlx_lm")
+    program = (
+        "from mlx_lm.models import cache; print(type(cache.KVCache().to_quantized()).__name__)"
+    )
+    (tmp_path / "program.py").write_text(program)
+    assert run("--rotate-kv", tmp_path / "program.py").stdout == "RotatedKVCache\n"
+
+
 def test_installed_command():
     result = run("py.test", "--version")
     assert result.returncode == 0 and pytest.__version__ in result.stdout

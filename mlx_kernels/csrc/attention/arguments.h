@@ -6,7 +6,7 @@
 
 namespace mk::attention {
 
-// q, k, v and any cotangent have one dtype.
+// q, any cotangent, and k and v or their scales and biases have one dtype.
 struct Arguments {
   std::array<std::optional<mx::array>, roles> arrays;  // by Role
   Settings settings;

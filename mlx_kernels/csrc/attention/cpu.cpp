@@ -23,6 +23,7 @@ CpuAttention describe(const Problem& p, const void* const* inputs, const void* c
   job.dims = p.batch.data(), job.rank = p.batch.size();
   job.key_heads = p.key_heads, job.key_size = p.key_size, job.value_size = p.value_size;
   job.cell = p.cell(), job.block_shift = log2_of(p.settings.block);
+  job.key_format = p.settings.key_format, job.value_format = p.settings.value_format;
   job.packed_heads = job.parts = 1;
   return job;
 }
@@ -43,11 +44,12 @@ void run_forward(Problem p, const void* const* inputs, const void* cells, void* 
   job.data[role_out] = outputs[0];
   if (p.settings.with_lse) job.data[role_second_out] = outputs[1];
   job.packed_heads = p.packed_heads();
-  int64_t lines = p.batch_count() * p.heads / job.packed_heads, rows = p.queries * job.packed_heads;
+  int64_t lines = p.batch_count() * p.heads / job.packed_heads, rows = p.rows_together();
   if (rows > cpu_tuning.most_decoding_rows) {
-    job.header.tiles = ceil_div(rows, job.cell);
+    job.header.tiles = p.tiles(job.cell);
     return run(kernel.forward, job, lines * job.header.tiles, job.cell * p.band_width());
   }
+  lines *= job.header.tiles = p.tiles(rows);
   job.parts = std::clamp<int64_t>(p.band_width() / cpu_tuning.least_split_keys, 1,
                                   ceil_div(cpu_tuning.wanted_tasks, lines));
   std::vector<float> partial(lines * job.parts * rows * (padded(p.value_size) + 2));

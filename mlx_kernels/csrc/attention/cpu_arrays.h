@@ -60,8 +60,16 @@ class AttentionArrays {
     });
   }
 
-  // The keys, from the start of a cell on, that the band leaves for these queries.
+  // That of a column of a query's scores, or -1 for none.
+  int64_t key_of(int64_t query, int64_t column) const {
+    if (!job_.data[role_indices]) return column;
+    uint32_t key = *at<int32_t>(role_indices, 0, query, column);
+    return key < job_.header.keys ? int64_t(key) : -1;
+  }
+
+  // The columns, from the start of a cell on, that the band leaves for these queries.
   void find_keys(int64_t first_query, int64_t last_query, int64_t& first, int64_t& end) const {
+    if (job_.data[role_indices]) return first = 0, void(end = job_.header.columns);
     first = first_query + job_.header.band.least;
     first = first < 0 ? 0 : first / job_.cell * job_.cell;
     end = least<int64_t>(last_query + job_.header.band.most + 1, job_.header.keys);
@@ -69,6 +77,7 @@ class AttentionArrays {
 
   // The queries lie in one cell, and so do the keys.
   int cell(int64_t head, int first_query, int last_query, int key, int count) const {
+    if (job_.data[role_indices]) return cell_mixed;
     int cell = cell_of_band(job_.header.band, first_query, last_query, key, key + count - 1);
     if (!job_.data[role_cells]) return cell;
     return least<int>(cell,
@@ -90,7 +99,25 @@ class AttentionArrays {
   }
 
   // The same for all restrictions, in a cell that is not empty.
-  void read_biases(int64_t head, int query, int key, int count, float* __restrict to) const {
+  void read_biases(int64_t head, int query, int column, int count, float* to) const {
+    if (!job_.data[role_indices]) return read_range(head, query, column, count, to);
+    bool has_arrays = job_.data[role_mask] || job_.data[role_key_segments];
+    for (int i = 0; i < count; i++) {
+      int key = key_of(query, column + i);
+      bool seen =
+          key >= 0 && in_band(job_.header.band, query, key) && keeps_block(head, query, key);
+      to[i] = seen ? 0 : minus_infinity;
+      if (seen && has_arrays) read_range(head, query, key, 1, to + i);
+    }
+  }
+
+  bool keeps_block(int64_t head, int query, int key) const {
+    return !job_.data[role_block_mask] ||
+           *at<uint8_t>(role_block_mask, head, query >> job_.block_shift, key >> job_.block_shift);
+  }
+
+  // For neighbouring keys in a block that is kept.
+  void read_range(int64_t head, int query, int key, int count, float* __restrict to) const {
     if (job_.data[role_mask]) {
       read_mask(head, query, key, count, to);
     } else {

@@ -24,8 +24,8 @@ inline void differentiate_tile(const QueryTile& tile, float* key_sums, ScratchFl
   float *weights = scratch.take(tile_rows), *slopes = scratch.take(tile_rows),
         *biases = scratch.take(tile_rows);
   float *logarithms = scratch.take(1), *deltas = scratch.take(1);
-  tile.read(role_q, key_size, arrays.query_factor(), queries, queries_by_value);
-  tile.read(role_cotangent, value_size, 1, cotangents, cotangents_by_value);
+  tile.read(role_q, key_size, queries, queries_by_value);
+  tile.read(role_cotangent, value_size, cotangents, cotangents_by_value);
   memset(sums, 0, padded(key_size) * tile_pitch * sizeof(float));
   for (int row = 0; row < span; row++) {
     int own = least(row, tile.rows - 1);
@@ -41,10 +41,10 @@ inline void differentiate_tile(const QueryTile& tile, float* key_sums, ScratchFl
     }
   };
   tile.walk([&](int key, int count, bool is_mixed) {
-    arrays.read_rows(role_k, tile.key_head(), key, count, key_size, keys, key_pitch);
-    tile.multiply(keys, key_size, count, queries_by_value, weights);
-    arrays.read_rows(role_v, tile.key_head(), key, count, value_size, values, value_pitch);
-    tile.multiply(values, value_size, count, cotangents_by_value, slopes);
+    tile.read_columns(role_k, key, count, keys);
+    tile.multiply(keys, key_size, count, queries_by_value, arrays.query_factor(), weights);
+    tile.read_columns(role_v, key, count, values);
+    tile.multiply(values, value_size, count, cotangents_by_value, 1, slopes);
     for_each_vector(
         count, [&](int at, int i) { store(slopes + at, load(slopes + at) - load(deltas + i)); });
     tile.finish_scores(key, count, is_mixed, weights, slopes, biases);
@@ -55,14 +55,8 @@ inline void differentiate_tile(const QueryTile& tile, float* key_sums, ScratchFl
     });
     int pitch = sums_pitch(tile.job);
     float* own = key_sums + int64_t(key) * pitch;
-    SmallProduct<float>{weights,    tile_pitch,  1,
-                        cotangents, value_pitch, own + padded(key_size),
-                        pitch,      count,       padded(value_size),
-                        tile.rows,  true}
-        .run();
-    SmallProduct<float>{slopes, tile_pitch,       1,         queries, key_pitch, own, pitch,
-                        count,  padded(key_size), tile.rows, true}
-        .run();
+    tile.add_to_columns(cotangents, value_size, count, weights, 1, own + padded(key_size), pitch);
+    tile.add_to_columns(queries, key_size, count, slopes, arrays.query_factor(), own, pitch);
     tile.add_weighted(keys, key_size, count, slopes, sums);
   });
 
@@ -73,6 +67,8 @@ inline void differentiate_tile(const QueryTile& tile, float* key_sums, ScratchFl
 inline void run_backward_tasks(const CpuAttention& job, int64_t begin, int64_t end, void* scratch) {
   const Header& header = job.header;
   int64_t key_heads = job.key_heads, size = int64_t(header.keys) * sums_pitch(job);
+  ScratchFloats rest = {static_cast<float*>(scratch)};
+  float* spare = take_spare(job, rest);
   for (int64_t task = begin; task < end; task++) {
     int64_t line = task / job.parts;
     AttentionArrays arrays(job, line / key_heads);
@@ -83,8 +79,7 @@ inline void run_backward_tasks(const CpuAttention& job, int64_t begin, int64_t e
       int64_t head = line % key_heads * header.heads_per_key + i / header.tiles;
       int64_t first_row = i % header.tiles * job.cell;
       int rows = least<int64_t>(job.cell, header.queries - first_row);
-      differentiate_tile({job, arrays, head, first_row, rows}, sums,
-                         {static_cast<float*>(scratch)});
+      differentiate_tile({job, arrays, head, first_row, rows, spare}, sums, rest);
     }
   }
 }

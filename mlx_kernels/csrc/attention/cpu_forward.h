@@ -12,14 +12,13 @@ inline void attend_tile(const QueryTile& tile, ScratchFloats scratch) {
       scratch.take(tile_rows, tile.pitch_of(key_size > value_size ? key_size : value_size));
   float *scores = scratch.take(tile_rows), *biases = scratch.take(tile_rows);
   float *peaks = scratch.take(1), *totals = scratch.take(1), *shrinks = scratch.take(1);
-  tile.read(role_q, key_size, tile.arrays.query_factor(), columns, queries);
+  tile.read(role_q, key_size, columns, queries);
   memset(sums, 0, padded(value_size) * tile_pitch * sizeof(float));
   for (int i = 0; i < span; i++) peaks[i] = minus_infinity, totals[i] = 0;
 
   tile.walk([&](int key, int count, bool is_mixed) {
-    tile.arrays.read_rows(role_k, tile.key_head(), key, count, key_size, columns,
-                          tile.pitch_of(key_size));
-    tile.multiply(columns, key_size, count, queries, scores);
+    tile.read_columns(role_k, key, count, columns);
+    tile.multiply(columns, key_size, count, queries, tile.arrays.query_factor(), scores);
     tile.finish_scores(key, count, is_mixed, scores, nullptr, biases);
     // Two vectors at a time, so that each has something to do while the other's peak waits.
     constexpr int together = lanes<float> < 16 ? 2 : 1;
@@ -49,8 +48,7 @@ inline void attend_tile(const QueryTile& tile, ScratchFloats scratch) {
         store(peaks + at, peak[v]);
       }
     }
-    tile.arrays.read_rows(role_v, tile.key_head(), key, count, value_size, columns,
-                          tile.pitch_of(value_size));
+    tile.read_columns(role_v, key, count, columns);
     tile.add_weighted(columns, value_size, count, scores, sums, shrinks);
   });
 
@@ -63,16 +61,22 @@ inline void attend_tile(const QueryTile& tile, ScratchFloats scratch) {
 
 inline void run_forward_tasks(const CpuAttention& job, int64_t begin, int64_t end, void* scratch) {
   const Header& header = job.header;
+  // Tiles start afresh with each query's list.
   int64_t lines_per_item = header.heads / job.packed_heads,
-          rows = int64_t(header.queries) * job.packed_heads;
+          together = (job.data[role_indices] ? 1 : int64_t(header.queries)) * job.packed_heads,
+          tiles_together = ceil_div(together, job.cell);
+  ScratchFloats rest = {static_cast<float*>(scratch)};
+  float* spare = take_spare(job, rest);
   for (int64_t task = begin; task < end; task++) {
     int64_t line = task / header.tiles, number = task % header.tiles;
     // Tiles come from the two ends in turn, so that causal ranges of tasks have equal work.
-    int64_t first_row = (number % 2 ? number / 2 : header.tiles - 1 - number / 2) * job.cell;
+    int64_t tile = number % 2 ? number / 2 : header.tiles - 1 - number / 2;
+    int64_t row = tile % tiles_together * job.cell;
     AttentionArrays arrays(job, line / lines_per_item);
-    attend_tile({job, arrays, line % lines_per_item * job.packed_heads, first_row,
-                 int(least<int64_t>(job.cell, rows - first_row))},
-                {static_cast<float*>(scratch)});
+    attend_tile({job, arrays, line % lines_per_item * job.packed_heads,
+                 tile / tiles_together * together + row,
+                 int(least<int64_t>(job.cell, together - row)), spare},
+                rest);
   }
 }
 

@@ -2,6 +2,7 @@
 // csrc/runtime/simd/vector.h.
 #pragma once
 
+#include "csrc/quantized/format.h"
 #include "csrc/runtime/cpu/isa.h"
 #include "csrc/runtime/element.h"
 #include "metal/attention/params.h"
@@ -16,6 +17,7 @@ struct CpuAttention {
   int rank;
   int key_heads, key_size, value_size;
   int cell, block_shift, packed_heads;
+  quantized::Format key_format, value_format;
 
   // Each line has this many tasks, whose float32 results are joined afterwards. In decoding they
   // split the keys, and in the backward pass they take the tiles of queries in turn.
@@ -33,7 +35,7 @@ struct CpuKernel {
   void (*classify)(const CpuAttention& job, int64_t begin, int64_t end);
   // A task is a tile of a line's rows.
   CpuPass forward;
-  // A task is a part of a line. `join` takes lines.
+  // A task is a part of a line, or of one query's list. `join` takes all parts of one.
   CpuPass decode;
   // A task is a part of a head of the keys. `join` takes those heads' keys, into role_out and
   // role_second_out.
@@ -49,7 +51,7 @@ constexpr int padded(int size) {
 }
 
 constexpr int64_t scratch_floats(int key_size, int value_size) {
-  return (4 * (padded(key_size) + padded(value_size) + 32) + 4 * tile_rows) * tile_pitch;
+  return (6 * (padded(key_size) + padded(value_size) + 32) + 6 * tile_rows) * tile_pitch;
 }
 
 }  // namespace mk::attention

@@ -50,10 +50,7 @@ void classify_rows(const CpuAttention& job, int64_t begin, int64_t end) {
       if (header.cell_rows > 1 &&
           cell_of_band(header.band, query, query + rows - 1, key, key + count - 1) == cell_empty)
         cell = cell_empty;
-      if (job.data[role_block_mask] &&
-          !*arrays.at<uint8_t>(role_block_mask, head, query >> job.block_shift,
-                               key >> job.block_shift))
-        cell = cell_empty;
+      if (!arrays.keeps_block(head, query, key)) cell = cell_empty;
       if (job.data[role_key_segments] && cell != cell_empty) {
         IdRange ours(arrays.at<int32_t>(role_query_segments, 0, query, 0),
                      header.strides[role_query_segments].row, rows);

@@ -2,16 +2,21 @@
 // lie, and the softmax never goes across lanes.
 #pragma once
 
-#include "csrc/attention/cpu_arrays.h"
+#include "csrc/attention/cpu_cache.h"
 #include "csrc/attention/cpu_product.h"
 
 namespace mk::MK_ISA {
+
+inline float* take_spare(const CpuAttention& job, ScratchFloats& scratch) {
+  return scratch.take(tile_rows, padded(job.key_size) + padded(job.value_size) + tile_rows);
+}
 
 struct QueryTile {
   const CpuAttention& job;
   const AttentionArrays& arrays;
   int64_t first_head, first_row;
   int rows;
+  float* spare;  // for a product's rounded operands
 
   int span() const { return padded(rows); }
   int query(int row) const { return (first_row + row) / job.packed_heads; }
@@ -19,21 +24,23 @@ struct QueryTile {
   int64_t key_head() const { return first_head / job.header.heads_per_key; }
   static int pitch_of(int size) { return padded(size) + 16; }
 
-  // The tile's rows of an array, times a factor: as they are, and with a row for each value.
-  void read(Role role, int size, float factor, float* by_query, float* by_value) const {
+  // The tile's rows of an array: as they are, and with a row for each value.
+  void read(Role role, int size, float* by_query, float* by_value) const {
     int pitch = pitch_of(size);
-    for (int row = 0; row < rows; row++) {
-      float* to = by_query + row * pitch;
-      arrays.read_rows(role, head(row), query(row), 1, size, to, pitch);
-      for (int i = 0; i < size; i += lanes<float>) store(to + i, load(to + i) * factor);
-    }
+    for (int row = 0; row < rows; row++)
+      arrays.read_rows(role, head(row), query(row), 1, size, by_query + row * pitch, pitch);
     memset(by_query + rows * pitch, 0, (span() - rows) * pitch * sizeof(float));
     visit_transpose(by_query, pitch, span(), padded(size), [&](int value, int row, Vec<float> v) {
       store(by_value + value * tile_pitch + row, v);
     });
   }
 
-  // The way back, with a factor for each query.
+  void read_columns(Role role, int first, int count, float* to) const {
+    CachedCell cell = {job, arrays, key_head(), query(0), first, count};
+    cell.read(role, to, pitch_of(cell.size(role)));
+  }
+
+  // The way back from `read`, with a factor for each query.
   void write(const float* by_value, int size, const float* factors, float* by_query) const {
     int pitch = pitch_of(size);
     visit_transpose(by_value, tile_pitch, padded(size), span(),
@@ -56,19 +63,56 @@ struct QueryTile {
     }
   }
 
+  void run(const FloatProduct& product) const {
+    job.elements[role_q] == Element::bf16 ? run_in_bfloat16(product, spare) : product.run();
+  }
+
   // to[key][query] = the products of `count` rows with the tile's, which are by value.
-  void multiply(const float* columns, int size, int count, const float* by_value, float* to) const {
-    SmallProduct<float>{columns, pitch_of(size), 1,     by_value, tile_pitch,
-                        to,      tile_pitch,     count, span(),   size}
-        .run();
+  void multiply(const float* columns, int size, int count, const float* by_value, float factor,
+                float* to) const {
+    run({columns,
+         pitch_of(size),
+         1,
+         {by_value, tile_pitch},
+         to,
+         tile_pitch,
+         count,
+         span(),
+         size,
+         factor});
   }
 
   // sums[value][query] += the `count` rows, with the weights[key][query].
   void add_weighted(const float* columns, int size, int count, const float* weights, float* sums,
                     const float* keeps = nullptr) const {
-    SmallProduct<float>{columns,    1,    pitch_of(size), weights, tile_pitch, sums,
-                        tile_pitch, size, span(),         count,   true,       keeps}
-        .run();
+    run({columns,
+         1,
+         pitch_of(size),
+         {weights, tile_pitch},
+         sums,
+         tile_pitch,
+         size,
+         span(),
+         count,
+         1,
+         true,
+         keeps});
+  }
+
+  // sums[key][value] += the tile's rows, with the weights[key][query].
+  void add_to_columns(const float* by_query, int size, int count, const float* weights,
+                      float factor, float* sums, int pitch) const {
+    run({weights,
+         tile_pitch,
+         1,
+         {by_query, pitch_of(size)},
+         sums,
+         pitch,
+         count,
+         padded(size),
+         rows,
+         factor,
+         true});
   }
 
   // Turns products into scores. `slopes`, if given, are multiplied by the cap's derivative.

@@ -2,6 +2,7 @@
 
 #include "csrc/attention/tiling.h"
 #include "csrc/attention/tuning.h"
+#include "csrc/quantized/config.h"
 #include "csrc/runtime/arithmetic.h"
 
 namespace mk::attention {
@@ -55,6 +56,8 @@ class Planner {
     launch.bind({cells, out, second_out});
     auto element = [&](Role role) { return p.operands[role].element; };
     launch.config.type("T", p.element())
+        .type("Key", element(role_k))
+        .type("Index", element(role_indices))
         .type("Mask", element(role_mask))
         .type("BlockMask", element(role_block_mask))
         .type("Segment", element(role_key_segments))
@@ -64,6 +67,7 @@ class Planner {
         .type("Out", out.element)
         .type("SecondOut", second_out.element)
         .type("Stride", small_strides ? Element::u32 : Element::i64)
+        .flag("listed", p.is_listed())
         .flag("has_mask", p.has(role_mask))
         .flag("additive", p.is_additive())
         .flag("has_block_mask", p.has(role_block_mask))
@@ -120,10 +124,10 @@ class Planner {
                                        : out;
     Tiling t = choose_tiling(p, Pass::forward, limits_);
     // A tile's queries see a little more than one of them does.
-    int64_t steps = ceil_div(std::min(p.keys, p.band_width() + t.rows + t.step), t.step);
-    int64_t simdgroups = p.batch_count() * p.heads / t.packed_heads *
-                         ceil_div(p.queries * t.packed_heads, t.rows) * t.parts * t.rows / 16;
-    int64_t splits = std::min<int64_t>(limits_.cores * gpu_tuning.simdgroups_per_core / simdgroups,
+    int64_t steps = ceil_div(std::min(p.columns, p.band_width() + t.rows + t.step), t.step);
+    int64_t simdgroups =
+        p.batch_count() * p.heads / t.packed_heads * p.tiles(t.rows) * t.parts * t.rows / 16;
+    int64_t splits = std::min<int64_t>(limits_.cores * t.simdgroups_per_core / simdgroups,
                                        steps / gpu_tuning.least_split_steps);
     if (splits < 2) return add_pass(p, Pass::forward, out, lse);
 
@@ -157,10 +161,18 @@ class Planner {
     Tiling t = choose_tiling(p, pass, limits_);
     bool of_keys = pass == Pass::of_keys, aligned = true;
     for (Role role : {role_q, role_k, role_v, role_cotangent})
-      aligned &= !p.has(role) || p.vector_width(role) * info(p.element()).bytes == max_alignment;
+      aligned &= !p.has(role) || p.operands[role].element != p.element() ||
+                 p.vector_width(role) * info(p.element()).bytes == max_alignment;
     Launch launch =
         start_launch(pass == Pass::forward ? "forward" : "backward", p, out, second_out);
-    launch.config.number("key_size", p.key_size)
+    auto format = [&](quantized::Format format, Role role) {
+      return quantized::configure(format, p.element(), p.element(), true,
+                                  format ? p.vector_width(role) : 1, limits_);
+    };
+    launch.config.nested("KeyFormat", format(p.settings.key_format, role_k))
+        .nested("ValueFormat", format(p.settings.value_format, role_v))
+        .flag("packed", p.settings.is_packed())
+        .number("key_size", p.key_size)
         .number("value_size", p.value_size)
         .number("rows", t.rows)
         .number("team_rows", t.team_rows)
@@ -192,14 +204,15 @@ class Planner {
 
     Header header = p.header();
     int64_t heads_per_line = of_keys ? p.heads_per_key() : t.packed_heads;
-    int64_t columns = of_keys ? p.queries * heads_per_line : split_keys ? split_keys : p.keys;
+    int64_t columns = of_keys ? p.queries * heads_per_line : split_keys ? split_keys : p.columns;
     int64_t line_bytes =
         std::max<int64_t>(columns, 1) * (p.key_size + p.value_size) * info(p.element()).bytes;
     header.lines = p.batch_count() * (of_keys ? p.key_heads : p.heads / heads_per_line);
     header.bunch = std::max<int64_t>(gpu_tuning.bunch_bytes / line_bytes, 1) *
                    (of_keys ? 1 : p.heads_per_key() / heads_per_line);
     header.bunch = std::min(header.bunch, header.lines);
-    header.tiles = ceil_div(of_keys ? p.keys : p.queries * t.packed_heads, t.rows);
+    header.tiles =
+        pass == Pass::forward ? p.tiles(t.rows) : ceil_div(of_keys ? p.keys : p.queries, t.rows);
     header.split_keys = split_keys;
     add(launch, p, header, int64_t(header.lines) * header.tiles * t.parts,
         2 * t.rows * columns * (p.key_size + p.value_size));

@@ -38,7 +38,7 @@ class Attention : public Op {
                              const std::vector<mx::array>& cotangents,
                              const std::vector<int>& argnums,
                              const std::vector<mx::array>& outputs) override {
-    if (settings_.is_backward()) return vjp_of(formula(), primals, cotangents, argnums);
+    if (!settings_.has_fused_gradient()) return vjp_of(formula(), primals, cotangents, argnums);
     Arguments backward = with_cotangents(arguments_of(primals), cotangents, outputs);
     std::vector<mx::array> fused, gradients;
     for (int argnum : argnums) {
@@ -68,7 +68,8 @@ class Attention : public Op {
 
   void describe(std::string& key) const override {
     append(key, settings_.scale, settings_.softcap, settings_.window, settings_.block,
-           settings_.leading, settings_.causal, settings_.with_lse, settings_.inputs);
+           settings_.leading, settings_.causal, settings_.with_lse, settings_.inputs,
+           settings_.key_format, settings_.value_format);
   }
 
   std::optional<mx::Strides> output_strides(const Views& inputs, int output) const override {
@@ -77,7 +78,7 @@ class Attention : public Op {
     for (const View& input : inputs) shapes.push_back(input.shape);
     mx::Shape shape = batch_of(settings_, shapes);
     shape.insert(shape.end(), shapes[output].end() - 3, shapes[output].end());
-    if (!settings_.is_backward()) shape.back() = shapes[role_v].back();
+    if (!settings_.is_backward()) shape.back() = settings_.value_size(shapes[role_v].back());
     return by_query_then_head(shape);
   }
 
@@ -107,7 +108,7 @@ class Attention : public Op {
   Formula formula() {
     return [settings = settings_, s = stream()](const std::vector<mx::array>& inputs) {
       std::vector<mx::array> results = unfused(arguments_of(settings, inputs), s);
-      for (size_t i = 0; i < (settings.is_backward() ? 3 : 1); i++) {
+      for (size_t i = 0; i < results.size(); i++) {
         // Under vmap, each has the items of all inputs.
         for (size_t j = 0; settings.leading && j < results.size(); j++) {
           for (int d = 0; d < settings.leading; d++) {
@@ -116,7 +117,8 @@ class Attention : public Op {
                 results[i], with_rank(items, results[i].ndim(), settings.leading, s), s);
           }
         }
-        results[i] = mx::astype(results[i], inputs[role_q].dtype(), s);
+        if (i == 0 || settings.is_backward())
+          results[i] = mx::astype(results[i], inputs[role_q].dtype(), s);
       }
       if (!settings.is_backward() && !settings.with_lse) results.pop_back();
       return results;

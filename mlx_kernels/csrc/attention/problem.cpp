@@ -53,7 +53,7 @@ int64_t Problem::batch_count() const {
 Header Problem::header() const {
   Header header{};
   for (int role = 0; role < roles; role++) header.strides[role] = operands[role].strides;
-  header.queries = queries, header.keys = keys;
+  header.queries = queries, header.keys = keys, header.columns = columns;
   header.heads = heads, header.heads_per_key = heads_per_key();
   header.band = band;
   header.scale = settings.scale, header.softcap = settings.softcap;
@@ -101,7 +101,7 @@ mx::Shape batch_of(const Settings& settings, const std::vector<mx::Shape>& shape
   for (const mx::Shape& shape : shapes) {
     for (int d = 0; d < settings.leading; d++) {
       if (batch[d] != 1 && shape[d] != 1 && shape[d] != batch[d])
-        throw std::invalid_argument(std::string("[") + op_name +
+        throw std::invalid_argument(std::string("[") + settings.op() +
                                     "] The mapped axes must have one size.");
       if (batch[d] == 1) batch[d] = shape[d];
     }
@@ -111,7 +111,16 @@ mx::Shape batch_of(const Settings& settings, const std::vector<mx::Shape>& shape
 
 Problem make_problem(const Settings& settings, const Views& inputs) {
   const mx::Shape &q = inputs[role_q].shape, &v = inputs[role_v].shape;
-  Problem p{settings, q.end()[-3], v.end()[-3], q.end()[-2], v.end()[-2], q.back(), v.back()};
+  Problem p{settings,
+            q.end()[-3],
+            v.end()[-3],
+            q.end()[-2],
+            v.end()[-2],
+            q.back(),
+            settings.value_size(v.back())};
+  p.columns = settings.has(role_indices) && p.keys > 0
+                  ? inputs[settings.inputs[role_indices]].shape.back()
+                  : p.keys;
   std::vector<mx::Shape> shapes;
   for (const View& input : inputs) shapes.push_back(input.shape);
   mx::Shape batch = batch_of(settings, shapes);

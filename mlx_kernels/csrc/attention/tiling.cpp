@@ -16,7 +16,7 @@ void choose_parts(Tiling& t, const Problem& p, Pass pass, const GpuLimits& limit
   auto part = [&](int side) -> int {
     int64_t size = ceil_div(summed[side], t.parts);
     return t.wgmma ? std::max<int64_t>(power_above(size), 64)
-                   : std::max<int64_t>(round_up(size, 16), 16);
+                   : round_up(std::max<int64_t>(size, 1), p.settings.is_packed() ? 32 : 16);
   };
   for (t.parts = 1; !!summed[0] * part(0) + !!summed[1] * part(1) > most;) t.parts++;
   t.key_part = part(0), t.value_part = part(1);
@@ -29,10 +29,21 @@ void choose_parts(Tiling& t, const Problem& p, Pass pass, const GpuLimits& limit
 void count_bytes(Tiling& t, const Problem& p, Pass pass) {
   auto line = [&](int width) -> int { return round_up(width * info(p.element()).bytes, 128); };
   int keys = line(t.key_width), values = line(t.value_width);
-  t.tile_bytes = t.piece ? std::max((t.rows + t.step) * line(t.piece),
-                                    t.step * line(std::max(t.key_part, t.value_part)))
-                         : t.rows * (keys + (pass == Pass::forward ? 0 : values)) +
-                               t.stages * t.step * (keys + values);
+  int columns = t.stages * (keys + values);
+  if (p.settings.is_packed()) {
+    // A staged run has a word for its scale, and one for its bias.
+    auto staged = [](quantized::Format f, int size) {
+      return size * f.bits / 8 + 8 * size / quantized::run_length(f.bits, f.group);
+    };
+    columns = keys + values +
+              (t.stages > 1) * t.stages *
+                  (staged(p.settings.key_format, p.key_size) +
+                   staged(p.settings.value_format, p.value_size));
+  }
+  t.tile_bytes = t.piece
+                     ? std::max((t.rows + t.step) * line(t.piece),
+                                t.step * line(std::max(t.key_part, t.value_part)))
+                     : t.rows * (keys + (pass == Pass::forward ? 0 : values)) + t.step * columns;
   t.bytes = t.tile_bytes + (pass == Pass::of_keys ? t.stages * 2 * t.step * sizeof(float) : 0);
 }
 
@@ -60,11 +71,18 @@ void fit(Tiling& t, const Problem& p, Pass pass, const GpuLimits& limits) {
 Tiling choose_tiling(const Problem& p, Pass pass, const GpuLimits& limits) {
   Tiling t{};
   t.packed_heads = pass == Pass::forward ? p.packed_heads() : 1;
-  int64_t rows = pass == Pass::of_keys ? p.keys : p.queries * t.packed_heads;
+  int64_t rows = pass == Pass::forward   ? p.rows_together()
+                 : pass == Pass::of_keys ? p.keys
+                                         : p.queries;
   int size = std::max(p.key_size, p.value_size);
   t.wgmma = limits.has_wgmma && info(p.element()).bytes == 2 && p.cell() == usual_cell &&
             size <= 256 && rows > 32;
-  Shape shape = rows <= 16 ? gpu_tuning.few_rows : gpu_tuning.usual;
+  bool is_packed = p.settings.is_packed();
+  Shape shape = rows > 16   ? gpu_tuning.usual
+                : is_packed ? gpu_tuning.few_packed_rows
+                            : gpu_tuning.few_rows;
+  t.simdgroups_per_core =
+      is_packed ? gpu_tuning.packed_simdgroups_per_core : gpu_tuning.simdgroups_per_core;
   if (t.wgmma) {
     bool by_cell = p.has(role_mask) || p.has(role_key_segments) ||
                    (p.has_cells() && p.settings.block == usual_cell);
@@ -72,6 +90,7 @@ Tiling choose_tiling(const Problem& p, Pass pass, const GpuLimits& limits) {
     shape = pass == Pass::forward      ? (by_cell ? shapes->by_cell : shapes->forward)
             : pass == Pass::of_queries ? shapes->of_queries
                                        : shapes->of_keys;
+    if (is_packed) shape = gpu_tuning.packed_wgmma;
   }
   t.team_rows = t.wgmma ? 64 : 16;
   t.rows = std::clamp<int64_t>(power_above(rows), t.team_rows, shape.rows);

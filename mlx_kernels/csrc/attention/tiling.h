@@ -13,6 +13,7 @@ struct Tiling {
   int team_rows, packed_heads, piece;
   int parts, key_part, value_part, key_width, value_width;
   int tile_bytes, bytes, registers;
+  int simdgroups_per_core;  // up to which the keys are split
   bool wgmma;
 
   int threads() const { return 2 * rows; }

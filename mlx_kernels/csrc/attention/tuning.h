@@ -23,13 +23,15 @@ constexpr struct {
 
 constexpr struct {
   Shape usual = {64, 32, 2}, few_rows = {16, 32, 3};
+  // Many rows share the work of decoding a tile.
+  Shape packed_wgmma = {128, 64, 2}, few_packed_rows = {16, 16, 3};
   // A row's sums, in registers for each of its four lanes' two rows.
   int most_summed_values = 256, most_untuned_summed_values = 128;
   int spare_registers = 32;
   int piece_bytes = 128;
   int64_t bunch_bytes = 16 << 20;  // of keys and values that stay in the cache while rows pass
   // Keys are split until the cores have this many simdgroups each, but not below this many steps.
-  int simdgroups_per_core = 4, least_split_steps = 2;
+  int simdgroups_per_core = 4, packed_simdgroups_per_core = 8, least_split_steps = 2;
 } gpu_tuning;
 
 constexpr struct {

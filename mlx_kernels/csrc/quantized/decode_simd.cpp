@@ -1,7 +1,6 @@
 // Decodes quantized rows in their own order, for the kernels that pack or reuse the values.
 #include "csrc/quantized/lines.h"
-#include "csrc/runtime/simd/math.h"
-#include "csrc/runtime/simd/narrow.h"
+#include "csrc/quantized/sixteen_codes.h"
 #include "csrc/runtime/simd/runs.h"
 
 namespace mk::MK_ISA {
@@ -46,20 +45,14 @@ void read_byte_scales(const QuantizedRows& rows, int64_t row, int64_t first, int
   }
 }
 
-// Sixteen codes at a time, which take whole bytes, and no more than 16. Each lane looks up the two
-// bytes that its code lies in. FloatBits is 0 for affine codes.
+// FloatBits is 0 for affine codes.
 template <int FloatBits, typename Out>
 void decode_as(const QuantizedRows& rows, int64_t first_row, int row_count, int64_t first,
                int count, Out* to, int64_t pitch) {
-  constexpr int width = lanes<float>, parts = 16 / width;
+  constexpr int width = lanes<float>;
   const uint32_t bits = rows.format.bits;
   const int group_shift = __builtin_ctz(rows.format.group);
-  Vec<uint32_t> places[parts], shifts[parts];
-  for (int i = 0; i < parts; i++) {
-    Vec<uint32_t> bit = (lane_numbers<Vec<uint32_t>>() + i * width) * bits;
-    places[i] = ((bit >> 3) * 0x101 + 0x100) & 0x0f0f;
-    shifts[i] = bit & 7;
-  }
+  const SixteenCodes sixteen(bits);
   int64_t first_group = first >> group_shift;
   int groups = ((first + count - 1) >> group_shift) - first_group + 1;
   float scales[most_decoded / 16 + width], biases[most_decoded / 16 + width];
@@ -75,15 +68,13 @@ void decode_as(const QuantizedRows& rows, int64_t first_row, int row_count, int6
     for (int at = 0; at < count; at += 16, from += 2 * bits) {
       int group = ((first + at) >> group_shift) - first_group;
       MK_UNROLL
-      for (int i = 0; i < parts; i++) {
-        Vec<uint32_t> codes = look_up(load_sixteens(from, 0), places[i]) >> shifts[i];
+      for (int i = 0; i < sixteen.parts; i++) {
         if constexpr (FloatBits > 0) {
           store(to + at + i * width,
-                small_float<FloatBits, Vec<float>, VectorMath>(codes) * scales[group]);
+                small_float<FloatBits, Vec<float>, VectorMath>(sixteen.codes(from, i)) *
+                    scales[group]);
         } else {
-          Vec<float> whole = VectorMath::signed_value(codes & ((1 << bits) - 1));
-          store(to + at + i * width,
-                multiply_add(whole, splat(scales[group]), splat(biases[group])));
+          store(to + at + i * width, sixteen.affine(from, i, scales[group], biases[group]));
         }
       }
     }

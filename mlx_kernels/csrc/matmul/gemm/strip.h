@@ -18,14 +18,6 @@ struct Segment {
   T scale;
 };
 
-template <int Values, typename T>
-MK_INLINE Vec<T> multiply_words(T a, Vec<T> b, Vec<T> sum) {
-#if defined(__AVX512BF16__)
-  if constexpr (Values == 2) return _mm512_dpbf16_ps(sum, __m512bh(b), __m512bh(_mm512_set1_ps(a)));
-#endif
-  return multiply_add(splat(a), b, sum);
-}
-
 // The strip from `row` on.
 template <typename T>
 struct StripRows {
@@ -70,7 +62,7 @@ struct FloatBlock {
           MK_UNROLL
           for (int i = 0; i < Down * across; i++) {
             Vec<T>& sum = sums[i / across][i % across];
-            sum = multiply_words<Values>(a[i / across], right[i % across], sum);
+            sum = multiply_words<Values>(splat(a[i / across]), right[i % across], sum);
           }
         }
       } while (++segment < strip.end && segment->scale == scale);

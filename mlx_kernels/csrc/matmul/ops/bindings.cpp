@@ -77,11 +77,6 @@ void bind_matmul(nb::module_& module) {
       },
       nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg().none());
 
-  nb::enum_<quantized::Coding>(module, "Coding")
-      .value("affine", quantized::affine)
-      .value("mx_float", quantized::mx_float)
-      .value("nv_float", quantized::nv_float);
-  nb::class_<quantized::Format>(module, "Format").def(nb::init<quantized::Coding, int, int>());
   module.def(
       "quantized_matmul",
       [](const mx::array& x, const mx::array& w, const mx::array& scales, Optional biases,

@@ -241,6 +241,21 @@ MK_INLINE V multiply_add(V a, V b, V c) {
 #endif
 }
 
+#if defined(__AVX512BF16__)
+constexpr bool multiplies_pairs = true;
+#else
+constexpr bool multiplies_pairs = false;
+#endif
+
+// sum + a * b. With Values of 2, each lane of a and b is a pair of bfloat16 values.
+template <int Values, typename V>
+MK_INLINE V multiply_words(V a, V b, V sum) {
+#if defined(__AVX512BF16__)
+  if constexpr (Values == 2) return _mm512_dpbf16_ps(sum, __m512bh(b), __m512bh(a));
+#endif
+  return multiply_add(a, b, sum);
+}
+
 // Stops the compiler from putting off the arithmetic that gives `value`, and holding its operands.
 template <typename V>
 MK_INLINE void compute_here(V value) {
