@@ -2,6 +2,7 @@
 #include "csrc/attention/primitive.h"
 
 #include "csrc/attention/cpu.h"
+#include "csrc/attention/dense_form.h"
 #include "csrc/attention/plan.h"
 #include "csrc/attention/unfused.h"
 #include "csrc/broadcast/broadcast_like.h"
@@ -38,7 +39,8 @@ class Attention : public Op {
                              const std::vector<mx::array>& cotangents,
                              const std::vector<int>& argnums,
                              const std::vector<mx::array>& outputs) override {
-    if (!settings_.has_fused_gradient()) return vjp_of(formula(), primals, cotangents, argnums);
+    if (settings_.is_backward() || !settings_.is_dense())
+      return vjp_of(formula(), primals, cotangents, argnums);
     Arguments backward = with_cotangents(arguments_of(primals), cotangents, outputs);
     std::vector<mx::array> fused, gradients;
     for (int argnum : argnums) {
@@ -107,6 +109,7 @@ class Attention : public Op {
 
   Formula formula() {
     return [settings = settings_, s = stream()](const std::vector<mx::array>& inputs) {
+      if (!settings.is_dense()) return attend(dense_form(arguments_of(settings, inputs), s), s);
       std::vector<mx::array> results = unfused(arguments_of(settings, inputs), s);
       for (size_t i = 0; i < results.size(); i++) {
         // Under vmap, each has the items of all inputs.

@@ -27,7 +27,7 @@ struct Settings {
   bool has(Role role) const { return inputs[role] >= 0; }
   bool is_backward() const { return has(role_cotangent); }
   bool is_packed() const { return bool(key_format); }
-  bool has_fused_gradient() const { return !is_backward() && !is_packed() && !has(role_indices); }
+  bool is_dense() const { return !is_packed() && !has(role_indices); }
   const char* op() const {
     return is_packed() ? "quantized_scaled_dot_product_attention" : "scaled_dot_product_attention";
   }

@@ -18,7 +18,7 @@ class Formula {
       : in_(arguments),
         settings_(arguments.settings),
         s_(stream),
-        scores_(times(ungrouped(times_cache(grouped(role_q), role_k)), settings_.scale)),
+        scores_(times(product(role_q, transposed(grouped(role_k))), settings_.scale)),
         slopes_(1.0f),
         seen_(true) {
     if (float cap = settings_.softcap) {
@@ -40,7 +40,7 @@ class Formula {
       mx::array sinks = mx::astype(with_all_axes(in_, role_sinks, s_), mx::float32, s_);
       lse = mx::logaddexp(broadcast_like(lse, sinks, s_), broadcast_like(sinks, lse, s_), s_);
     }
-    return {ungrouped(times_cache(grouped(weights(lse)), role_v)), mx::squeeze(lse, -1, s_)};
+    return {ungrouped(matmul(grouped(weights(lse)), grouped(role_v))), mx::squeeze(lse, -1, s_)};
   }
 
   mx::array gradient_of_scores() const {
@@ -74,19 +74,6 @@ class Formula {
   mx::array matmul(const mx::array& a, const mx::array& b) const {
     return matmul::block_masked_mm({{a, b}, {{128, 128, 128}}}, s_);
   }
-  // By the transpose of the keys, or by the values.
-  mx::array times_cache(const mx::array& a, Role role) const {
-    if (!settings_.is_packed())
-      return matmul(a, role == role_k ? transposed(grouped(role)) : grouped(role));
-    Role scales = role == role_k ? role_k_scales : role_v_scales;
-    matmul::Arguments arguments = {{a, grouped(in_[role])}, {{128, 128, 128}}};
-    arguments.arrays[matmul::role_scales] = grouped(scales);
-    arguments.arrays[matmul::role_biases] = grouped(Role(scales + 1));
-    arguments.settings.format = role == role_k ? settings_.key_format : settings_.value_format;
-    arguments.settings.transposed = role == role_k;
-    arguments.settings.leading = settings_.leading;
-    return matmul::block_masked_mm(std::move(arguments), s_);
-  }
   mx::array product(Role role, const mx::array& b) const {
     return ungrouped(matmul(grouped(role), b));
   }
@@ -117,14 +104,7 @@ class Formula {
     if (in_.has(role_key_segments))
       also(mx::equal(with_all_axes(in_, role_query_segments, s_),
                      with_all_axes(in_, role_key_segments, s_), s_));
-    if (in_.has(role_mask)) {
-      mx::array mask = mx::stop_gradient(with_all_axes(in_, role_mask, s_), s_);
-      mx::Dtype dtype = mask.dtype();
-      also(dtype == mx::bool_
-               ? mask
-               : mx::logical_not(mx::less_equal(mask, mx::array(mx::finfo(dtype).min, dtype), s_),
-                                 s_));
-    }
+    if (in_.has(role_mask)) also(seen_by_mask(in_, s_));
     if (in_.has(role_block_mask)) {
       mx::array blocks = with_all_axes(in_, role_block_mask, s_);
       for (int axis : {-2, -1}) {
@@ -135,25 +115,9 @@ class Formula {
       }
       also(blocks);
     }
-    std::optional<mx::array> counts;
-    if (in_.has(role_indices)) also(mx::greater(*(counts = times_listed()), mx::array(0), s_));
     seen_ = mx::stop_gradient(seen_, s_);
     // Under vmap, a mask may have items that the scores lack.
     scores_ = broadcast_like(scores_, seen_, s_);
-    if (counts) scores_ = subtract(scores_, times(keep(mx::log(*counts, s_)), -1));
-  }
-
-  // How often each query lists each key. Integers, so that the order of the additions is free.
-  mx::array times_listed() const {
-    mx::array indices = with_all_axes(in_, role_indices, s_), keys = line_like(scores_, -1, s_);
-    mx::array zeros = broadcast_like(mx::array(0), keys, s_);
-    for (int axis = -int(indices.ndim()); axis < -1; axis++)
-      zeros = broadcast_like(zeros, line_like(indices, axis, s_), s_);
-    mx::array count = mx::number_of_elements(keys, {-1}, false, mx::int32, s_);
-    mx::array nearest = mx::maximum(mx::minimum(indices, mx::subtract(count, mx::array(1), s_), s_),
-                                    mx::array(0), s_);
-    mx::array exists = mx::astype(mx::equal(nearest, indices, s_), mx::int32, s_);
-    return mx::stop_gradient(mx::scatter_add_axis(zeros, nearest, exists, -1, s_), s_);
   }
 
   const Arguments& in_;
@@ -176,6 +140,13 @@ std::vector<int> absent_axes(const Arguments& arguments, Role role) {
 
 mx::array with_all_axes(const Arguments& arguments, Role role, mx::Stream stream) {
   return mx::expand_dims(arguments[role], absent_axes(arguments, role), stream);
+}
+
+mx::array seen_by_mask(const Arguments& arguments, mx::Stream s) {
+  mx::array mask = mx::stop_gradient(with_all_axes(arguments, role_mask, s), s);
+  mx::Dtype dtype = mask.dtype();
+  if (dtype == mx::bool_) return mask;
+  return mx::logical_not(mx::less_equal(mask, mx::array(mx::finfo(dtype).min, dtype), s), s);
 }
 
 std::vector<mx::array> unfused(const Arguments& arguments, mx::Stream stream) {

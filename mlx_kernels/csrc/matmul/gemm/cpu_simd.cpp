@@ -54,6 +54,7 @@ class GemmWorker {
   void run(const Task& task, bool same_columns) {
     if (!same_columns) memset(is_packed_, 0, p_.terms * layout_.runs);
     Operands<T> operands(p_, task.batch);
+    if (!same_columns && p_.terms == 1 && p_.k > 0) look_ahead(operands.term(0), task);
     for (int64_t row = task.first_row, end; row < task.end_row; row = end) {
       end = block_end(row, p_.m_shift, least(row + max_band, task.end_row));
       int strips = 0;
@@ -125,7 +126,7 @@ class GemmWorker {
       int64_t next =
           (kept_[least(s + 1, strips - 1)] - kept_[s]) / panel_lines * layout_.panel_size;
       multiply(segments_[s], segment_counts_[s], layout_.panel_size, next, rows,
-               total(task, 0, kept_[s]), layout_.pitch);
+               total(task, 0, kept_[s]), layout_.pitch, lookahead_);
       segment_counts_[s] = 0;
     }
     words_ = runs_ = 0;
@@ -139,29 +140,59 @@ class GemmWorker {
     pack(from, row_stride, stride, rows, depth, to, a_panel_size);
   }
 
-  // Only the blocks that b's mask keeps.
+  // Calls visit(first, end) for the columns that b's mask keeps at a depth.
+  template <typename Visit>
+  void for_kept_columns(const Operands<T>& operands, int64_t first, int64_t limit, int64_t depth,
+                        Visit visit) const {
+    int shift = p_.data[role_rhs_mask] ? p_.n_shift : 30;
+    for (int64_t column = first, end; column < limit; column = end) {
+      end = block_end(column, shift, limit);
+      if (operands.rhs_scale(depth, column) != 0) visit(column, end);
+    }
+  }
+
+  // From the task's second group of runs to the next task's first.
+  void look_ahead(const Operands<T>& operands, const Task& task) {
+    lookahead_.clear();
+    auto [k_stride, stride] = p_.strides[role_b];
+    if (p_.format || !operands.exists() || (k_stride != 1 && stride != 1)) return;
+    int64_t lead = least(group_words / layout_.words(layout_.run), max_runs);
+    for (int64_t run = lead; run < layout_.runs + lead; run++) {
+      int64_t start = run % layout_.runs * layout_.run,
+              first = task.first_column + run / layout_.runs * p_.task_columns;
+      int depth = least(layout_.run, p_.k - start);
+      for_kept_columns(
+          operands, first, least(first + p_.task_columns, p_.n), start,
+          [&](int64_t column, int64_t end) {
+            int columns = end - column, size = sizeof(Stored);
+            auto* corner =
+                reinterpret_cast<const char*>(operands.template at<Stored>(role_b, start, column));
+            lookahead_.add(k_stride == 1
+                               ? Lookahead::Block{corner, stride * size, columns, depth * size}
+                               : Lookahead::Block{corner, k_stride * size, depth, columns * size});
+          });
+    }
+  }
+
   void pack_columns(const Operands<T>& operands, const Task& task, int64_t start, int depth,
                     T* to) {
-    int shift = p_.data[role_rhs_mask] ? p_.n_shift : 30;
-    for (int64_t column = task.first_column, end; column < task.end_column; column = end) {
-      end = block_end(column, shift, task.end_column);
-      if (operands.rhs_scale(start, column) == 0) continue;
-      T* panels = to + (column - task.first_column) / panel_lines * layout_.panel_size;
-      if constexpr (std::is_same_v<T, float>) {
-        if (may_take_integers && layout_.integers) {
-          pack_integer_columns(operands.quantized_rows(role_b), column, end - column, start, depth,
-                               panels, layout_.panel_size);
-          continue;
-        }
-        if (p_.format) {
-          pack_quantized<values>(operands.quantized_rows(role_b), p_.quantized_along_k, column,
-                                 end - column, start, depth, panels, layout_.panel_size);
-          continue;
-        }
-      }
-      pack(operands.template at<Stored>(role_b, start, column), p_.strides[role_b].column,
-           p_.strides[role_b].row, end - column, depth, panels, layout_.panel_size);
-    }
+    for_kept_columns(
+        operands, task.first_column, task.end_column, start, [&](int64_t column, int64_t end) {
+          T* panels = to + (column - task.first_column) / panel_lines * layout_.panel_size;
+          if constexpr (std::is_same_v<T, float>) {
+            if (may_take_integers && layout_.integers) {
+              return pack_integer_columns(operands.quantized_rows(role_b), column, end - column,
+                                          start, depth, panels, layout_.panel_size);
+            }
+            if (p_.format) {
+              return pack_quantized<values>(operands.quantized_rows(role_b), p_.quantized_along_k,
+                                            column, end - column, start, depth, panels,
+                                            layout_.panel_size);
+            }
+          }
+          pack(operands.template at<Stored>(role_b, start, column), p_.strides[role_b].column,
+               p_.strides[role_b].row, end - column, depth, panels, layout_.panel_size);
+        });
   }
 
   template <typename Out>
@@ -197,6 +228,7 @@ class GemmWorker {
   Segment<T> segments_[max_strips][max_runs];
   int segment_counts_[max_strips] = {};
   int words_ = 0, runs_ = 0;
+  Lookahead lookahead_;
 };
 
 size_t scratch_bytes(const CpuProduct& p) {

@@ -56,7 +56,18 @@ void pack(const Stored* from, int64_t line_stride, int64_t k_stride, int lines, 
   if (line_stride == 1) {
     for (int word = 0; word < words; word++) {
       const Stored* row = from + word * values * k_stride;
-      for (int line = 0; line < padded; line += width) {
+      int line = 0;
+      if constexpr (values == 2) {
+        for (; line + 2 * width <= lines && 2 * word + 1 < depth; line += 2 * width) {
+          __builtin_prefetch(row + 8 * k_stride + line);
+          __builtin_prefetch(row + 9 * k_stride + line);
+          auto first = load_as<Vec<uint16_t>>(row + line),
+               second = load_as<Vec<uint16_t>>(row + k_stride + line);
+          store(target(line, word), Vec<T>(interleave<0>(first, second)));
+          store(target(line + width, word), Vec<T>(interleave<1>(first, second)));
+        }
+      }
+      for (; line < padded; line += width) {
         // Rows lie too far apart for the processor to foresee them.
         for (int i = 0; i < values; i++)
           __builtin_prefetch(row + (4 * values + i) * k_stride + line);

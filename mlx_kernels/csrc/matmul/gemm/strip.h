@@ -1,6 +1,7 @@
 // The CPU's inner loop: packed rows of a times a strip of one or two panels of b.
 #pragma once
 
+#include "csrc/matmul/gemm/lookahead.h"
 #include "csrc/matmul/gemm/pack.h"
 
 namespace mk::MK_ISA {
@@ -78,7 +79,7 @@ struct FloatBlock {
 // totals += scale * a @ b for each segment. `next` words on lies the strip that follows.
 template <typename Block, typename T>
 void multiply_strip(const Segment<T>* segments, int count, int64_t panel_size, int64_t next,
-                    int rows, T* totals, int64_t pitch) {
+                    int rows, T* totals, int64_t pitch, Lookahead& lookahead) {
   constexpr int down = vector_registers / 2 / Block::across;
   // Sums for four rows only just keep the multipliers busy, so a panel then goes as 6, 6 and 4.
   constexpr bool is_uneven = down == 4;
@@ -91,7 +92,12 @@ void multiply_strip(const Segment<T>* segments, int count, int64_t panel_size, i
                         0,
                         0,
                         int(is_uneven ? ceil_div(3 * rows, panel_lines) : ceil_div(rows, down))};
+  // As much is fetched as this strip took to pack.
+  int bytes = 0;
+  for (int i = 0; i < count; i++) bytes += segments[i].words * Block::across * vector_bytes;
+  bytes /= strip.rounds;
   for (; strip.row < rows; strip.round++) {
+    lookahead.fetch(bytes);
     if constexpr (is_uneven) {
       bool is_last = strip.row % panel_lines == 12 || (rows - strip.row <= 4);
       is_last ? Block::template multiply<4>(strip) : Block::template multiply<6>(strip);
