@@ -31,6 +31,7 @@ from mlx_kernels.reduce import (
     sum,
     var,
 )
+from mlx_kernels.selection import argpartition, keep_top, median, partition, quantile, topk
 
 __all__ = [
     "absmax",
@@ -38,6 +39,7 @@ __all__ = [
     "any",
     "argmax",
     "argmin",
+    "argpartition",
     "block_masked_mm",
     "fast",
     "fft",
@@ -45,16 +47,20 @@ __all__ = [
     "gather_qmm",
     "hadamard_matrix",
     "hadamard_transform",
+    "keep_top",
     "log_softmax",
     "logsumexp",
     "masked_gemv",
     "matmul",
     "max",
     "mean",
+    "median",
     "min",
     "nn",
+    "partition",
     "patch",
     "prod",
+    "quantile",
     "quantize",
     "quantized_matmul",
     "route",
@@ -68,5 +74,6 @@ __all__ = [
     "sum",
     "swiglu",
     "thread_count",
+    "topk",
     "var",
 ]

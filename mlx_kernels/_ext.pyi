@@ -56,7 +56,11 @@ def rope(
     stream: object,
     /,
 ) -> mx.array: ...
+def topk(
+    a: mx.array, where: mx.array | None, row_axes: int, count: int, share: float, stream: object, /
+) -> list[mx.array]: ...
 
+keep_count = keep_mass = partition = argpartition = median = quantile = topk
 largest_rotation: int
 
 def quantize(

@@ -55,6 +55,8 @@ def patch() -> Patch:
 
     - Reductions: `sum`, `prod`, `mean`, `var`, `std`, `min`, `max`, `argmin`, `argmax`, `all`,
       `any`, `logsumexp` and `softmax`.
+    - Selection: `topk`, `partition`, `argpartition`, `median`, and mlx-lm's `apply_top_k` and
+      `apply_top_p`.
     - Products: `matmul`, `addmm`, `block_masked_mm`, `gather_mm`, `quantized_matmul` and
       `gather_qmm`, and `quantize`.
     - In `mx.fast`: `scaled_dot_product_attention`, `rms_norm`, `layer_norm` and `rope`.

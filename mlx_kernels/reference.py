@@ -1,6 +1,7 @@
 """What each op must compute, in NumPy and float64. The self-check and the tests compare to it."""
 
 import math
+import warnings
 from typing import Any
 
 import mlx.core as mx
@@ -343,3 +344,54 @@ def reduction(
             hits.reshape(-1, result.size).argmax(0).reshape(result.shape) if a.size else count * 0
         )
     return np.asarray(result if keepdims else np.squeeze(result, axes))
+
+
+def descending_order(a: Array, axis: int | None = -1) -> Array:
+    """NaN first, and equal values in the order of their indices."""
+    a, axis = (a.ravel(), 0) if axis is None else (a, axis)
+    return a.shape[axis] - 1 - np.flip(np.argsort(np.flip(a, axis), axis, kind="stable"), axis)
+
+
+def topk(a: Array, k: int, axis: int | None = -1) -> Array:
+    return np.take_along_axis(a, descending_order(a, axis).take(range(k), axis), axis)
+
+
+def argpartition(a: Array, kth: int, axis: int | None = -1) -> Array:
+    a, axis = (a.ravel(), 0) if axis is None else (a, axis)
+    pivot = np.sort(a, axis).take([kth], axis)
+    below = (a < pivot) | ((pivot != pivot) & (a == a))
+    above = (a > pivot) | ((pivot == pivot) & (a != a))
+    return np.argsort(above.astype(int) - below, axis, kind="stable")
+
+
+def partition(a: Array, kth: int, axis: int | None = -1) -> Array:
+    return np.take_along_axis(a, argpartition(a, kth, axis), axis)
+
+
+def keep_top(logprobs: Array, k: int | None = None, p: float | None = None) -> Array:
+    order = descending_order(logprobs)
+    kept = np.argsort(order, -1) < (k or order.shape[-1])
+    if p is not None:
+        ordered = np.take_along_axis(logprobs, order, -1)
+        masses = np.cumsum(np.exp(ordered - ordered[..., :1]), -1)
+        last = np.sum(masses < p * masses[..., -1:], -1, keepdims=True)
+        kept &= logprobs >= np.take_along_axis(ordered, last, -1)
+    return np.where(kept, logprobs, -np.inf)
+
+
+def quantile(
+    a: Array, q: Any, axis: Any = None, keepdims: bool = False, where: Array | None = None
+) -> Array:
+    """Of finite values."""
+    kept = np.where(True if where is None else where != 0, a.astype(float), np.nan)
+    with warnings.catch_warnings():
+        # About rows with nothing left, which give NaN.
+        warnings.simplefilter("ignore", RuntimeWarning)
+        results = np.array(
+            [np.nanquantile(kept, one, axis, keepdims=keepdims) for one in np.ravel(q)]
+        )
+    return results.reshape(np.shape(q) + results.shape[1:])
+
+
+def median(a: Array, axis: Any = None, keepdims: bool = False, where: Array | None = None) -> Array:
+    return quantile(a, 0.5, axis, keepdims, where)

@@ -34,6 +34,12 @@ MK_INLINE uint ballot(bool vote) {
   return uint(static_cast<simd_vote::vote_t>(simd_ballot(vote)));
 }
 
+// For a count that several threads add to. A barrier makes the sum visible.
+MK_INLINE void add_atomically(threadgroup uint* count, uint amount) {
+  atomic_fetch_add_explicit(reinterpret_cast<threadgroup atomic_uint*>(count), amount,
+                            memory_order_relaxed);
+}
+
 // A barrier that also tells whether any thread's vote is true. It may overwrite memory[0].
 MK_INLINE bool any_in_threadgroup(bool vote, threadgroup float* memory, Position position) {
   barrier();
@@ -63,6 +69,10 @@ MK_INLINE uint shuffle(uint value, uint lane) {
 
 MK_INLINE uint ballot(bool vote) {
   return __ballot_sync(~0u, vote);
+}
+
+MK_INLINE void add_atomically(uint* count, uint amount) {
+  atomicAdd(count, amount);
 }
 
 MK_INLINE bool any_in_threadgroup(bool vote, float*, Position) {

@@ -16,6 +16,7 @@ from mlx_kernels._routing import (
     layer_parts,
     products,
     reductions,
+    selections,
     table,
     transforms,
 )
@@ -23,6 +24,7 @@ from mlx_kernels._routing.entry import Arguments, Function, Stock
 
 ENTRIES = (
     *reductions.ENTRIES,
+    *selections.ENTRIES,
     *transforms.ENTRIES,
     *products.ENTRIES,
     *attention.ENTRIES,

@@ -16,6 +16,7 @@ from mlx_kernels.bench import (
     layers,
     quantized,
     reduce,
+    select,
     signal,
 )
 from mlx_kernels.bench.job import Job, Result
@@ -31,6 +32,7 @@ FAMILIES = {
     "kv_cache": kv_cache,
     "layer_parts": layer_parts,
     "reduce": reduce,
+    "select": select,
     "fft": fft,
     "signal": signal,
     "layers": layers,

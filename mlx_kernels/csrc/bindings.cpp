@@ -51,5 +51,6 @@ NB_MODULE(_ext, module) {
   mk::bind_hadamard(module);
   mk::bind_matmul(module);
   mk::bind_reduce(module);
+  mk::bind_select(module);
   mk::bind_test_seam(module.def_submodule("seam"));
 }

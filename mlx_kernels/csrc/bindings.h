@@ -23,6 +23,7 @@ void bind_hadamard(nb::module_& module);
 void bind_matmul(nb::module_& module);
 void bind_quantized(nb::module_& module);
 void bind_reduce(nb::module_& module);
+void bind_select(nb::module_& module);
 void bind_test_seam(nb::module_ module);
 
 }  // namespace mk

@@ -76,7 +76,7 @@ def scaled_dot_product_attention(
             bits, and work is skipped if they are in order.
         indices: Integers of shape `(B, L, N)` that list the keys that each query sees, in any
             order. One that is out of range, such as -1, is no key, and a key that is listed twice
-            counts twice. The time depends on `N`, and not on `S`. A gradient needs an `(L, S)` mask.
+            counts twice. The time depends on `N`, and not on `S`, except in a gradient.
         softcap: If given, each score `x` becomes `softcap * tanh(x / softcap)` before the mask is
             added.
         return_lse: Whether to return the logarithm of each softmax's sum too.

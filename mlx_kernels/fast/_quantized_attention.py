@@ -37,7 +37,7 @@ def quantized_scaled_dot_product_attention(
     """Compute attention over quantized keys and values, without unpacking them in memory.
 
     This is `scaled_dot_product_attention` on `mx.dequantize(*k)` and `mx.dequantize(*v)`, and the
-    arguments from `window_size` on have the same meaning. A gradient unpacks the keys and the values.
+    arguments from `window_size` on have the same meaning. A gradient does unpack them.
 
     Args:
         q: The queries, of shape `(B, H, L, D)`.

@@ -24,6 +24,15 @@ def axis_tuple(op: str, axis: Any, ndim: int) -> tuple[int, ...]:
     )
 
 
+def reduced_axes(op: str, axis: Any, ndim: int) -> tuple[int, ...]:
+    axes = tuple(range(-ndim, 0)) if axis is None else axis_tuple(op, axis, ndim)
+    if len(set(axes)) < len(axes):
+        raise ValueError(f"[{op}] axis names one axis twice: {[one + ndim for one in axes]}.")
+    if min(axes, default=0) < -MAX_AXES:
+        raise ValueError(f"[{op}] Only the last {MAX_AXES} of the {ndim} axes can be reduced.")
+    return axes
+
+
 @functools.lru_cache(maxsize=4096)
 def kernel_for(
     op: str,
@@ -35,11 +44,7 @@ def kernel_for(
     ddof: float,
 ) -> Callable[[mx.array, mx.array | None, Stream], list[mx.array]]:
     """It gives no results where the kernel cannot do all the work."""
-    axes = tuple(range(-ndim, 0)) if axis is None else axis_tuple(op, axis, ndim)
-    if len(set(axes)) < len(axes):
-        raise ValueError(f"[{op}] axis names one axis twice: {[one + ndim for one in axes]}.")
-    if min(axes, default=0) < -MAX_AXES:
-        raise ValueError(f"[{op}] Only the last {MAX_AXES} of the {ndim} axes can be reduced.")
+    axes = reduced_axes(op, axis, ndim)
     epilogue = _ext.Epilogue.__members__.get(names[0])
     ops = sum(1 << _ext.Operator["logsumexp" if epilogue else name] for name in names)
     mask = sum(1 << (-1 - one) for one in axes)

@@ -10,6 +10,7 @@ from tests.layer_parts import entries as layer_parts
 from tests.matmul import entries as matmul
 from tests.matmul import gather_entries, quantized_entries
 from tests.reduce import entries as reduce
+from tests.select import entries as select
 
 ENTRIES = [
     hadamard.ENTRY,
@@ -22,6 +23,7 @@ ENTRIES = [
     quantized_attention.ENTRY,
     *layer_parts.ENTRIES,
     *reduce.ENTRIES,
+    *select.ENTRIES,
     *transform_entries.ENTRIES,
     *signal_entries.ENTRIES,
 ]

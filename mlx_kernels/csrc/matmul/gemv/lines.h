@@ -36,7 +36,7 @@ MK_INLINE void walk_run(const Lines<Stored>& lines, const Run<T>& run, Step step
   for (; lines.contiguous && at + per_cache_line <= run.end; at += per_cache_line) {
     MK_UNROLL
     for (int i = 0; i < line_count; i++)
-      __builtin_prefetch(lines.next[i] + at + per_cache_line - 1, 0, 2);
+      __builtin_prefetch(lines.next[i] + at + per_cache_line - 1);
     MK_UNROLL
     for (int j = 0; j < per_cache_line; j += lanes<T>) {
       MK_UNROLL
@@ -45,7 +45,7 @@ MK_INLINE void walk_run(const Lines<Stored>& lines, const Run<T>& run, Step step
     }
   }
   for (int i = 0; i < line_count; i++)
-    __builtin_prefetch(lines.next[i] + run.start * lines.strides[i], 0, 2);
+    __builtin_prefetch(lines.next[i] + run.start * lines.strides[i]);
   for (; at < run.end; at += lanes<T>) {
     int count = least<int64_t>(run.end - at, lanes<T>);
     for (int i = 0; i < line_count; i++)

@@ -1,0 +1,204 @@
+#include "csrc/select/plan.h"
+
+#include <cmath>
+
+#include "csrc/runtime/arithmetic.h"
+#include "csrc/select/tuning.h"
+
+namespace mk::selection {
+
+namespace {
+
+constexpr int split_threads = 256, split_digit_bits = 8, scan_words = 2 * simd_lanes;
+
+class Planner {
+ public:
+  Planner(const Problem& problem, const GpuLimits& limits)
+      : p_(problem),
+        limits_(limits),
+        header_(problem.header),
+        kind_(problem.settings.kind),
+        bits_(Element(int(Element::u8) + log2_of(problem.bytes()))),
+        key_(problem.bytes() == 8 ? Element::u64 : Element::u32) {}
+
+  Plan plan() {
+    Binding out = output(0, kind_ == kind_quantile       ? real_element(p_.element)
+                            : kind_ == kind_argpartition ? Element::u32
+                                                         : bits_);
+    if (kind_ == kind_top) {
+      Entries chosen = new_entries();
+      add_selection({chosen[0], chosen[1], chosen[1], chosen[1]});
+      add_sort(chosen, {out, output(1, Element::u32)});
+    } else if (p_.settings.detailed) {
+      add_selection({out, output(1, bits_), output(2, bits_), output(3, Element::f32)});
+    } else {
+      add_selection({out, out, out, out});
+    }
+    return plan_;
+  }
+
+ private:
+  // Keys or values, and their indices.
+  using Entries = std::array<Binding, 2>;
+
+  static Binding output(int index, Element element) {
+    return {Source::output, index, Access::create, element};
+  }
+  static Binding with_access(Binding binding, Access access) {
+    return binding.access = access, binding;
+  }
+
+  Binding scratch(Element element, int64_t size) {
+    plan_.scratch.push_back({element, size});
+    return {Source::scratch, int(plan_.scratch.size()) - 1, Access::create, element};
+  }
+
+  Entries new_entries() {
+    int64_t size = header_.rows * p_.settings.count;
+    return {scratch(key_, size), scratch(Element::u32, size)};
+  }
+
+  // With what metal/select/row.h reads.
+  Launch start_launch(const char* file, const char* kernel, int threads, int run, Element second,
+                      Element out) const {
+    Launch launch{std::string("metal/select/") + file + ".h", std::string("selection::") + kernel};
+    launch.config.type("T", p_.element == Element::boolean ? Element::u8 : p_.element)
+        .type("Bits", bits_)
+        .type("Key", key_)
+        .type("Second", second)
+        .type("Out", out)
+        .type("Index", header_.rows < 1ll << 32 ? Element::u32 : Element::u64)
+        .flag("is_signed", p_.is_signed())
+        .number("fraction_bits", p_.fraction_bits())
+        .number("kind", kind_)
+        .number("rank", p_.dims.size())
+        .number("row_rank", p_.row_rank)
+        .number("run", run);
+    launch.bind({{Source::input, 0, Access::read, bits_}});
+    launch.threads = threads;
+    launch.params_type = "selection::Params<" + std::to_string(p_.dims.size()) + ">";
+    return launch;
+  }
+
+  void add(const Launch& launch, int64_t groups, int64_t values_per_group) {
+    add_launches(plan_, launch, groups, 4 * values_per_group * memory_work, limits_,
+                 [&](Launch& part, int64_t first_group) {
+                   header_.first_group = first_group;
+                   part.add_params(header_);
+                   for (const Dim& dim : p_.dims) part.add_params(dim);
+                 });
+  }
+
+  // The most neighbours that load as one aligned vector.
+  int vector_width(int run) const {
+    if (p_.row_rank > 1 || p_.dims[0].stride != 1) return 1;
+    int64_t bits = (max_alignment | p_.misalignment) / p_.bytes() | header_.length | run;
+    for (size_t d = 1; d < p_.dims.size(); d++)
+      bits |= p_.dims[d].extent > 1 ? p_.dims[d].stride : 0;
+    return power_dividing(bits);
+  }
+
+  void add_selection(std::array<Binding, 4> outputs) {
+    int64_t length = header_.length, rows = header_.rows;
+    auto start = [&](const char* kernel, int threads, int team, int run, int digit_bits,
+                     Binding records) {
+      bool has_second = p_.has_where || kind_ == kind_keep_mass;
+      Element second = has_second ? p_.second : bits_;
+      Launch launch = start_launch("select", kernel, threads, run, second, outputs[0].element);
+      launch.config.type("Detail", outputs[1].element)
+          .type("Fraction", outputs[3].element)
+          .type("Record", records.element)
+          .number("team", team)
+          .number("width", vector_width(run))
+          .number("digit_bits", digit_bits)
+          .flag("has_where", p_.has_where)
+          .flag("detailed", p_.settings.detailed)
+          .flag("split", header_.splits > 1);
+      launch.bind({{Source::input, has_second, Access::read, second},
+                   outputs[0],
+                   outputs[1],
+                   outputs[2],
+                   outputs[3],
+                   records});
+      launch.threadgroup_bytes = round_up(4 * (scan_words + (1 << digit_bits) + 1), 16);
+      return launch;
+    };
+
+    int longest_run = gpu_tuning.longest_run * 4 / info(key_).bytes;
+    if (length <= simd_lanes * longest_run) {
+      // With few rows, more lanes take each.
+      int64_t wanted = std::max(ceil_div(length, gpu_tuning.usual_run), limits_.cores * 128 / rows);
+      int team = std::min<int64_t>(power_above(std::min(wanted, length)), simd_lanes);
+      int run = power_above(ceil_div(length, team)), threads = 128;
+      Launch launch = start("in_registers", threads, team, run, 0, outputs[0]);
+      launch.registers = std::max(64, 4 * run);
+      return add(launch, ceil_div(rows * team, threads), threads * run);
+    }
+
+    int run = gpu_tuning.streamed_run;
+    // Each split reads the histograms of all.
+    int64_t splits =
+        std::min({limits_.cores * gpu_tuning.groups_per_core * 2 / rows,
+                  length / gpu_tuning.least_split_length, int64_t(std::sqrt(length) / 4)});
+    if (splits < 4 || length < gpu_tuning.least_split_row) {
+      int threads = std::clamp<int64_t>(power_below(length / run / gpu_tuning.least_rounds), 128,
+                                        power_below(limits_.max_threads));
+      int bits = 8 * p_.bytes(), digit_bits = ceil_div(bits, ceil_div(bits, gpu_tuning.digit_bits));
+      return add(start("in_threadgroup", threads, threads, run, digit_bits, outputs[0]), rows,
+                 length);
+    }
+
+    header_.split_length = round_up(ceil_div(length, splits), split_threads * run);
+    header_.splits = ceil_div(length, header_.split_length);
+    Binding records =
+        scratch(Element::u32, rows * header_.splits * (record_words + 2 * (split_threads + 1)));
+    for (header_.stage = 0; int(header_.stage) <= p_.bytes() + (kind_ == kind_quantile);
+         header_.stage++) {
+      add(start("in_splits", split_threads, split_threads, run, split_digit_bits, records),
+          rows * header_.splits, header_.split_length);
+      records.access = Access::update;
+      for (Binding& binding : outputs) binding.access = Access::update;
+    }
+  }
+
+  void add_sort(Entries from, Entries results) {
+    int64_t count = p_.settings.count;
+    int span = std::min<int64_t>(power_above(count), gpu_tuning.sorted_tile);
+    int tile = std::max(span, 256),
+        threads = std::min<int64_t>(tile, power_below(std::min(limits_.max_threads, 512)));
+    std::optional<Entries> spare;
+    for (int64_t sorted = span;; sorted *= 2) {
+      bool is_first = sorted == span, is_last = sorted >= count;
+      Entries to = is_last ? results : spare ? *spare : new_entries();
+      Launch launch = start_launch("sort", is_first ? "sort_pieces" : "merge_pieces", threads,
+                                   tile / threads, bits_, to[0].element);
+      launch.config.number("span", span).flag("is_last", is_last);
+      launch.bind(
+          {with_access(from[0], Access::read), with_access(from[1], Access::read), to[0], to[1]});
+      launch.threadgroup_bytes = is_first ? tile * (info(key_).bytes + 4) : 0;
+      header_.run = sorted / 2;
+      add(launch,
+          is_first ? ceil_div(header_.rows * round_up(count, span), tile)
+                   : header_.rows * ceil_div(count, threads),
+          tile);
+      if (is_last) return;
+      spare = {with_access(from[0], Access::update), with_access(from[1], Access::update)};
+      from = to;
+    }
+  }
+
+  const Problem& p_;
+  const GpuLimits& limits_;
+  Header header_;
+  Kind kind_;
+  Element bits_, key_;
+  Plan plan_;
+};
+
+}  // namespace
+
+Plan plan(const Problem& problem, const GpuLimits& limits) {
+  return Planner(problem, limits).plan();
+}
+
+}  // namespace mk::selection
