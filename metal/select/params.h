@@ -35,14 +35,12 @@ struct Ordering {
   Key flip;      // `ones`, if the largest value comes first
 };
 
-template <typename Key>
-MK_INLINE Key key_of(Ordering<Key> order, Key bits) {
-  Key sign = order.sign, size = bits & (sign - 1),
-      of_float = bits & sign ? sign - size : sign + size;
-  return (order.infinity == 0     ? bits ^ sign
-          : size > order.infinity ? order.ones
-                                  : of_float) ^
-         order.flip;
+// V is Key, or a vector of them.
+template <typename Key, typename V>
+MK_INLINE V key_of(Ordering<Key> order, V bits) {
+  if (order.infinity == 0) return bits ^ (order.sign ^ order.flip);
+  V size = bits & (order.sign - 1), key = bits != size ? order.sign - size : order.sign + size;
+  return (size > order.infinity ? key | order.ones : key) ^ order.flip;
 }
 
 template <typename Key>

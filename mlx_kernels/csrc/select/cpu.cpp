@@ -41,7 +41,7 @@ void run_on_cpu(const Problem& p, const void* const* inputs, void* const* output
                       std::min(length, std::max(cpu_tuning.least_capacity, length / 24)),
                       parts,
                       in_parallel};
-  int64_t entry_bytes = 3 * std::max(p.bytes(), 4) + (p.settings.kind == kind_top ? 8 : 0);
+  int64_t entry_bytes = (p.settings.kind == kind_top ? 5 : 3) * std::max(p.bytes(), 4);
   parallel_for(rows, parts > 1 ? 0 : 2 * length + 256, [&](int64_t begin, int64_t end) {
     selected_selection_kernel()(job, begin, end, thread_scratch(job.list_size() * entry_bytes));
   });

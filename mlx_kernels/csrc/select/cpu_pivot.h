@@ -57,6 +57,17 @@ class PivotSearch {
     return pivot;
   }
 
+  Pivot<Key> in_list(const Key* keys, int64_t count, uint64_t rank) {
+    Pivot<Key> pivot = {0, none, rank};
+    quickselect(keys, count, pivot, false);
+    return pivot;
+  }
+
+  // A key that is very likely not below the pivot, and near it.
+  Key upper_bound() {
+    return sampled(1, sample(least<int64_t>(64 + job_.header.length / 1024, 16384)));
+  }
+
  private:
   static constexpr int width = lanes<Key>;
   static constexpr Key none = ~Key(0);
@@ -163,18 +174,25 @@ class PivotSearch {
     const double share = job_.header.share * 0x1p-62;
     if (job_.kind == kind_keep_mass)
       return {0, key_near(row_.logsumexp() + __builtin_log((1 - share) / length))};
-    int64_t wanted = least<int64_t>(128 + length / 256, 16384), step = length / wanted, count = 0;
+    int64_t count = sample(least<int64_t>(128 + length / 256, 16384));
+    return {sampled(-1, count), sampled(1, count)};
+  }
+
+  // It goes to near_. Returns how many keys `where` has left.
+  int64_t sample(int64_t wanted) {
+    int64_t step = job_.header.length / wanted, count = 0;
     for (int64_t i = 0; i < wanted; i++)
       count += row_.read_one(i * step + random_below(step), near_[count]);
-    double part = job_.kind == kind_quantile ? share : double(job_.header.rank) / length;
-    double margin = 3 * __builtin_sqrt(count * part * (1 - part)) + 2;
-    auto sampled = [&](double rank, Key otherwise) {
-      if (rank < 0 || rank >= count) return otherwise;
-      Pivot<Key> pivot = {0, none, uint64_t(rank)};
-      quickselect(near_, count, pivot, false);
-      return pivot.key;
-    };
-    return {sampled(count * part - margin, 0), sampled(count * part + margin, row_.order.ones)};
+    return count;
+  }
+
+  // Three standard deviations to one side of where the pivot would be in the sample.
+  Key sampled(int side, int64_t count) {
+    double part = job_.kind == kind_quantile ? job_.header.share * 0x1p-62
+                                             : double(job_.header.rank) / job_.header.length;
+    double rank = count * part + side * (3 * __builtin_sqrt(count * part * (1 - part)) + 1.5);
+    return rank < 0 || rank >= count ? (side < 0 ? 0 : row_.order.ones)
+                                     : in_list(near_, count, rank).key;
   }
 
   Key key_near(double value) const {
@@ -186,7 +204,7 @@ class PivotSearch {
         store(reinterpret_cast<Stored*>(bits), splat(float(value)));
       });
     }
-    return key_of<Key>(row_.order, bits[0] & row_.order.ones);
+    return key_of(row_.order, Key(bits[0] & row_.order.ones));
   }
 
   // The keys inside the range go to near_ while they fit, in any order.

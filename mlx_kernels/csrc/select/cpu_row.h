@@ -22,6 +22,21 @@ MK_INLINE void with_bits(int bytes, Body body) {
   }
 }
 
+template <typename Key, typename Bits>
+MK_INLINE Vec<Key> load_widened(const Bits* from) {
+  if constexpr (sizeof(Bits) == 2) {
+    return widen(load_as<Bits16>(from));
+  } else {
+    using Narrow = typename VectorType<Bits, lanes<Key> * sizeof(Bits)>::type;
+    return __builtin_convertvector(load_as<Narrow>(from), Vec<Key>);
+  }
+}
+
+template <typename Key>
+MK_INLINE void store_keys(Key* to, Vec<Key> keys) {
+  memcpy(to, &keys, sizeof(keys));
+}
+
 // Past `count`, a list has room for a vector.
 template <typename Key>
 struct Chunk {
@@ -50,19 +65,14 @@ class KeyRow {
                    [&]<typename Bits>(const Bits* from, const uint8_t* where, int size) {
                      auto [_, stride, where_stride] = job.dims[0];
                      Key* __restrict to = chunk.keys + chunk.count;
-                     if (stride != 1) {
-                       for (int i = 0; i < size; i++) to[i] = from[i * stride];
-                       for (int i = 0; i < size; i++) to[i] = key_of<Key>(order, to[i]);
-                     } else {
-                       constexpr int line = 64 / sizeof(Bits);
-                       int i = 0;
-                       for (; i + line <= size; i += line) {
-                         __builtin_prefetch(from + i + 8192 / sizeof(Bits), 0, 2);
-                         _Pragma("GCC unroll 1") for (int j = 0; j < line; j++) to[i + j] =
-                             key_of<Key>(order, from[i + j]);
-                       }
-                       for (; i < size; i++) to[i] = key_of<Key>(order, from[i]);
+                     int i = 0;
+                     for (; stride == 1 && i + lanes<Key> <= size; i += lanes<Key>) {
+                       __builtin_prefetch(from + i + 4096 / sizeof(Bits));
+                       store_keys(to + i, key_of(order, load_widened<Key>(from + i)));
                      }
+                     for (int j = i; j < size; j++) to[j] = from[j * stride];
+                     for (; i < size; i += lanes<Key>)
+                       store_keys(to + i, key_of(order, load_as<Vec<Key>>(to + i)));
                      int kept = job.has_where ? 0 : size;
                      for (int i = 0; job.has_where && i < size; i++)
                        to[kept] = to[i], kept += where[i * where_stride];
@@ -90,7 +100,7 @@ class KeyRow {
     bool kept = true;
     for_each_piece(index, 1,
                    [&](auto* from, const uint8_t* where, int) __attribute__((always_inline)) {
-                     key = key_of<Key>(order, *from), kept = !job.has_where || *where;
+                     key = key_of(order, Key(*from)), kept = !job.has_where || *where;
                    });
     return kept;
   }

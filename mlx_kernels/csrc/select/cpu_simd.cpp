@@ -1,6 +1,5 @@
 // Writes what a selection makes of each row on the CPU, once its pivot is known.
-#include "csrc/select/cpu_pivot.h"
-#include "csrc/select/cpu_sort.h"
+#include "csrc/select/cpu_top.h"
 
 namespace mk::MK_ISA {
 
@@ -15,12 +14,15 @@ class RowSelector {
         row_(job),
         search_(row_, static_cast<Key*>(scratch)) {
     Key* keys = static_cast<Key*>(scratch);
-    auto* indices = reinterpret_cast<uint32_t*>(keys + 3 * job.list_size());
+    Key* indices = keys + 3 * job.list_size();
     chosen_ = {keys, indices}, spare_ = {keys + job.list_size(), indices + job.list_size()};
   }
 
   void run(int64_t number) {
     row_.select(number);
+    if (job_.kind == kind_top && job_.parts <= 4) {
+      if (int64_t count = TopFilter(row_, search_, chosen_).list()) return write_sorted(count);
+    }
     Chunk<Key> whole;
     if (length_ <= chunk_keys) row_.read(0, length_, whole);
     pivot_ = length_ <= chunk_keys ? search_.in_chunk(whole) : search_.in_long_row();
@@ -30,7 +32,7 @@ class RowSelector {
     } else {
       write_parts();
     }
-    if (job_.kind == kind_top) write_sorted();
+    if (job_.kind == kind_top) write_sorted(pivot_.rank + 1);
   }
 
  private:
@@ -131,9 +133,9 @@ class RowSelector {
         });
   }
 
-  void write_sorted() {
-    int64_t count = pivot_.rank + 1, start = row_.number * count;
-    Entries<Key> sorted = sort_entries(chosen_, spare_, count, job_.bytes);
+  void write_sorted(int64_t listed) {
+    int64_t count = job_.header.rank + 1, start = row_.number * count;
+    Entries<Key> sorted = sort_entries(chosen_, spare_, listed, job_.bytes);
     row_.for_each_piece(0, 1, [&]<typename Bits>(const Bits* from, auto, int) {
       Bits* values = static_cast<Bits*>(job_.outputs[0]) + start;
       uint32_t* indices = static_cast<uint32_t*>(job_.outputs[1]) + start;

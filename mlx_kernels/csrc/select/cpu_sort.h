@@ -8,8 +8,7 @@ namespace mk::MK_ISA {
 // Both lists have room for a further vector.
 template <typename Key>
 struct Entries {
-  Key* keys;
-  uint32_t* indices;
+  Key *keys, *indices;
 };
 
 // Returns the one of the two that holds the result.
