@@ -84,6 +84,15 @@ struct Arrays {
            int64_t(column) * Stride(strides.column);
   }
 
+  // A row of the array that starts at `first`. Bytes make that one instruction.
+  template <typename T>
+  MK_INLINE const device T* row_of(const device T* first, Role role, uint row) const thread {
+    using Stride = typename C::Stride;
+    Stride bytes = Stride(header().strides[role].row) * Stride(sizeof(T));
+    return reinterpret_cast<const device T*>(reinterpret_cast<const device uint8_t*>(first) +
+                                             int64_t(row) * bytes);
+  }
+
   // What the mask adds to a score.
   MK_INLINE float bias_of(typename C::Mask entry) const thread {
     if constexpr (!C::additive) return entry != typename C::Mask(0) ? 0.0f : minus_infinity();

@@ -28,75 +28,93 @@ struct PackedLoader {
     quantized::Source<Format> source;
   };
 
-  static MK_INLINE Place place(const thread Schedule<C>& schedule, Step step, uint first_value,
-                               uint index, uint i) {
-    constexpr Role words = Number == 0 ? role_k : role_v;
-    constexpr Role scales = Number == 0 ? role_k_scales : role_v_scales;
-    constexpr Role biases = Number == 0 ? role_k_biases : role_v_biases;
-    constexpr bool is_regular = C::threads % (4 * per_line) == 0;
+  // Then a thread's runs are all at one place in their lines.
+  MK_CONST bool is_regular = C::threads % (4 * per_line) == 0;
+  MK_CONST Role words = Number == 0 ? role_k : role_v;
+  MK_CONST Role scales = Number == 0 ? role_k_scales : role_v_scales;
+  MK_CONST Role biases = Number == 0 ? role_k_biases : role_v_biases;
+
+  uint index, first_value;
+  quantized::Source<Format> in_first_row;
+
+  MK_INLINE void start(const thread Schedule<C>& schedule, uint thread_index, uint value) thread {
+    index = thread_index, first_value = value;
+    in_first_row = source_at(schedule, first_value + value_of(index));
+  }
+
+  static MK_INLINE uint value_of(uint number) {
+    return (number % (4 * per_line) / (4 * across) * across + number % across) * Run::length;
+  }
+
+  static MK_INLINE quantized::Source<Format> source_at(const thread Schedule<C>& schedule,
+                                                       uint value) {
     const thread Arrays<C>& arrays = schedule.arrays;
-    uint number = is_regular ? index : index + i * C::threads;
+    uint head = schedule.key_head, group = value / Format::group;
+    return {as_base((Number == 0 ? arrays.k : arrays.v) +
+                    arrays.at(words, head, 0, value * Format::bits / 32)),
+            arrays.header().strides[words].column,
+            as_base((Number == 0 ? arrays.k_scales : arrays.v_scales) +
+                    arrays.at(scales, head, 0, group)),
+            as_base((Number == 0 ? arrays.k_biases : arrays.v_biases) +
+                    arrays.at(biases, head, 0, group))};
+  }
+
+  MK_INLINE Place place(const thread Schedule<C>& schedule, Step step, uint i) const thread {
+    const thread Arrays<C>& arrays = schedule.arrays;
+    uint number = is_regular ? index : index + i * C::threads, value = value_of(number);
     uint line = number / (4 * per_line) * 4 + number / across % 4 +
                 (is_regular ? i * C::threads / per_line : 0);
-    uint value = (number % (4 * per_line) / (4 * across) * across + number % across) * Run::length;
-    uint key = schedule.key_of(step.first_column + line), head = schedule.key_head;
-    uint word = (first_value + value) * Format::bits / 32,
-         group = (first_value + value) / Format::group;
+    uint key = schedule.key_of(step.first_column + line);
+    quantized::Source<Format> from = in_first_row;
+    if (!is_regular) from = source_at(schedule, first_value + value);
     return {line,
             value,
             key < arrays.header().keys && (Width == size || first_value + value < size),
-            {as_base((Number == 0 ? arrays.k : arrays.v) + arrays.at(words, head, 0, word)) +
-                 arrays.at(words, 0, key, 0),
-             arrays.header().strides[words].column,
-             as_base((Number == 0 ? arrays.k_scales : arrays.v_scales) +
-                     arrays.at(scales, head, 0, group)) +
-                 arrays.at(scales, 0, key, 0),
-             as_base((Number == 0 ? arrays.k_biases : arrays.v_biases) +
-                     arrays.at(biases, head, 0, group)) +
-                 arrays.at(biases, 0, key, 0)}};
+            {arrays.row_of(from.words, words, key), from.word_stride,
+             arrays.row_of(from.scale, scales, key), arrays.row_of(from.bias, biases, key)}};
   }
 
-  static MK_INLINE bool has_run(uint index, int i) {
+  MK_INLINE bool has_run(int i) const thread {
     return runs % C::threads == 0 || index + i * C::threads < runs;
   }
 
-  static MK_INLINE void load(const thread Schedule<C>& schedule, Step step, uint first_value,
-                             uint index, threadgroup T* to) {
+  MK_INLINE void load(const thread Schedule<C>& schedule, Step step,
+                      threadgroup T* to) const thread {
     MK_UNROLL
     for (int i = 0; i < count; i++) {
-      if (!has_run(index, i)) break;
-      Place at = place(schedule, step, first_value, index, i);
+      if (!has_run(i)) break;
+      Place at = place(schedule, step, i);
       Run run;
       run.load(at.present, at.source);
       write(run, at, to);
     }
   }
 
-  static MK_INLINE void stage(const thread Schedule<C>& schedule, Step step, uint index, uint slot,
-                              threadgroup uint* memory) {
+  MK_INLINE void stage(const thread Schedule<C>& schedule, Step step, uint slot,
+                       threadgroup uint* memory) const thread {
     MK_UNROLL
     for (int i = 0; i < count; i++) {
-      if (!has_run(index, i)) break;
-      Place at = place(schedule, step, 0, index, i);
+      if (!has_run(i)) break;
+      Place at = place(schedule, step, i);
       Staging staging = {memory, index + i * C::threads};
       staging.start_copies(at.present, at.source, 0, slot);
     }
   }
 
-  static MK_INLINE void deliver(const thread Schedule<C>& schedule, Step step, uint index,
-                                uint slot, threadgroup uint* memory, threadgroup T* to) {
+  MK_INLINE void deliver(const thread Schedule<C>& schedule, Step step, uint slot,
+                         threadgroup uint* memory, threadgroup T* to) const thread {
     // All are read first, since no read may pass a write to the same memory.
     Run staged[count];
     MK_UNROLL
     for (int i = 0; i < count; i++) {
-      if (!has_run(index, i)) break;
+      if (!has_run(i)) break;
       Staging staging = {memory, index + i * C::threads};
       // An absent run has been staged as zeros.
-      staged[i] = staging.read(true, place(schedule, step, 0, index, i).source, 0, slot);
+      staged[i] = staging.read(true, place(schedule, step, i).source, 0, slot);
     }
     MK_UNROLL
     for (int i = 0; i < count; i++) {
-      if (has_run(index, i)) write(staged[i], place(schedule, step, 0, index, i), to);
+      if (has_run(i)) write(staged[i], place(schedule, step, i), to);
     }
   }
 

@@ -60,6 +60,8 @@ struct Tiles {
   MK_CONST uint stage_size = First::Columns::Layout::size + Second::Columns::Layout::size;
 
   Schedule<C> schedule;
+  typename Either<C::packed, typename First::Packed, int>::Type keys;
+  typename Either<C::packed, typename Second::Packed, int>::Type values;
   Walk<1, true> walk;
   Step steps[ahead + 1];
   threadgroup T* memory;
@@ -75,6 +77,10 @@ struct Tiles {
     memory = reinterpret_cast<threadgroup T*>(all_memory);
     index = position.index;
     schedule.start(position);
+    if constexpr (C::packed) {
+      keys.start(schedule, index, 0);
+      values.start(schedule, index, 0);
+    }
     if constexpr (stays) {
       load_rows<0>(0, memory);
       if (C::backward) load_rows<1>(0, memory + First::Rows::Layout::size);
@@ -98,8 +104,8 @@ struct Tiles {
       wait_for_copies<ahead - 1>();
       barrier();
       if (steps[0].flags == 0) return false;
-      First::Packed::deliver(schedule, steps[0], index, stage, codes<0>(), columns<0>());
-      Second::Packed::deliver(schedule, steps[0], index, stage, codes<1>(), columns<1>());
+      keys.deliver(schedule, steps[0], stage, codes<0>(), columns<0>());
+      values.deliver(schedule, steps[0], stage, codes<1>(), columns<1>());
     }
     share_copies<(ahead > 0 ? ahead - 1 : 0)>();
     if (steps[0].flags == 0) return false;
@@ -183,8 +189,8 @@ struct Tiles {
     if (number < schedule.end()) {
       step.flags = flags;
       if constexpr (C::packed && ahead > 0) {
-        First::Packed::stage(schedule, step, index, to_stage, codes<0>());
-        Second::Packed::stage(schedule, step, index, to_stage, codes<1>());
+        keys.stage(schedule, step, to_stage, codes<0>());
+        values.stage(schedule, step, to_stage, codes<1>());
       } else if constexpr (stays) {
         load_columns<0, typename First::Columns>(step, 0, columns<0>(to_stage));
         load_columns<1, typename Second::Columns>(step, 0, columns<1>(to_stage));
@@ -219,7 +225,9 @@ struct Tiles {
   MK_INLINE void load_columns(Step step, uint first_value, threadgroup T* to) const thread {
     if constexpr (C::packed) {
       constexpr int width = stays ? Side<C, Number>::size : Tile::depth;
-      PackedLoader<C, Number, Tile, width>::load(schedule, step, first_value, index, to);
+      PackedLoader<C, Number, Tile, width> loader;
+      loader.start(schedule, index, first_value);
+      loader.load(schedule, step, to);
     } else {
       load<Number, !C::rows_are_keys, 1, Tile>(step.head, step.first_column, schedule.columns(),
                                                first_value, to);

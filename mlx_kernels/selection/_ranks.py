@@ -54,7 +54,7 @@ def partition(
 ) -> mx.array:
     """Rearrange an axis so that position `kth` holds the value that a sort would put there.
 
-    The smaller values come first, then the equal ones, and then the larger ones. Each of those three
+    The smaller values come first, then the equal ones, and then the larger ones. Each of these
     groups keeps its order. The two zeros are equal, and NaN is larger than everything else.
 
     Args:

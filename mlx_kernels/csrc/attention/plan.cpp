@@ -47,7 +47,7 @@ class Planner {
     bool small_strides = true;
     for (const Operand& operand : p.operands)
       small_strides &=
-          uint64_t(operand.strides.head | operand.strides.row | operand.strides.column) >> 32 == 0;
+          uint64_t(operand.strides.head | operand.strides.row | operand.strides.column) >> 30 == 0;
     for (int role = 0; role < role_cells; role++) {
       const Operand& operand = p.operands[role];
       launch.bind({{Source::input, std::max(operand.input, 0), Access::read, operand.element}});

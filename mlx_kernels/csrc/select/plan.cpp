@@ -130,7 +130,7 @@ class Planner {
       int64_t wanted = std::max(ceil_div(length, gpu_tuning.usual_run), limits_.cores * 128 / rows);
       int team = std::min<int64_t>(power_above(std::min(wanted, length)), simd_lanes);
       int run = power_above(ceil_div(length, team)), threads = 128;
-      Launch launch = start("in_registers", threads, team, run, 0, outputs[0]);
+      Launch launch = start("in_registers", threads, team, run, 1, outputs[0]);
       launch.registers = std::max(64, 4 * run);
       return add(launch, ceil_div(rows * team, threads), threads * run);
     }
