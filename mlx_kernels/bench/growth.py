@@ -10,8 +10,9 @@ import mlx.core as mx
 import numpy as np
 
 import mlx_kernels as mk
-from mlx_kernels.bench.job import OURS, Job, Op
-from mlx_kernels.bench.measure import measure
+from mlx_kernels._arguments import on_gpu
+from mlx_kernels.bench.job import OURS, Job, Op, with_gradients
+from mlx_kernels.bench.measure import measure, timed_call
 
 CALLS = 100_000
 LENGTHS = (48, 256, 640)
@@ -44,6 +45,20 @@ def print_sizes() -> None:
         print(f"| {name} | {more_time / time:.1f}x | {more_memory / memory:.1f}x |")
 
 
+def print_attention() -> None:
+    def attend(q: mx.array, k: mx.array, v: mx.array) -> mx.array:
+        result: mx.array = mk.fast.scaled_dot_product_attention(q, k, v, scale=0.1, mask="causal")
+        return result
+
+    print("| Causal attention, 16 heads of 128: tokens | Peak, MB | With the backward pass, MB |")
+    print("| ---: | ---: | ---: |")
+    for length in (8192, 32768, 131072) if on_gpu() else (512, 2048, 8192):
+        inputs = tuple(mx.random.normal((1, 16, length, 128), mx.bfloat16) for _ in "qkv")
+        mx.eval(inputs)
+        ops = attend, with_gradients(attend, lambda q, *_: q)
+        print(f"| {length} |", *(f"{timed_call(op, inputs)[1] / 1e6:.0f} |" for op in ops))
+
+
 def print_calls() -> None:
     """There are more shapes than plans are kept."""
     rng, ops = np.random.default_rng(0), list(OPS.values())
@@ -68,3 +83,5 @@ if __name__ == "__main__":
     print_calls()
     print()
     print_sizes()
+    print()
+    print_attention()

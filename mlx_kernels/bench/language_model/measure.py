@@ -103,11 +103,11 @@ def lora_step(model: Any, tokens: mx.array) -> Callable[[], None]:
     return lambda: mx.eval(compiled(tokens[None], mx.array([[0, tokens.size]])), state)
 
 
-def perplexity(model: Any, tokens: mx.array, decoding: bool = False) -> float:
+def perplexity(model: Any, tokens: mx.array, decoding: bool = False, cache: Any = None) -> float:
     """Over all tokens at once, or one at a time, as activation sparsity needs."""
     from mlx_lm.models.cache import make_prompt_cache
 
-    cache, pieces = make_prompt_cache(model), []
+    cache, pieces = cache or make_prompt_cache(model), []
     for piece in mx.split(tokens[None, :-1], tokens.size - 1 if decoding else 1, axis=1):
         pieces.append(model(piece, cache=cache)[0])
         mx.eval(pieces[-1])

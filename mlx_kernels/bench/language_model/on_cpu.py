@@ -1,5 +1,6 @@
 """Trained models on a CPU, beside PyTorch and llama.cpp."""
 
+import copy
 import importlib.util
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -17,6 +18,7 @@ MODELS = (measure.DEFAULT_MODEL, "HuggingFaceTB/SmolLM2-360M-Instruct")
 PROMPT, NEW_TOKENS, TRAINED_TOKENS = 1024, 32, 256
 # Stock MLX takes minutes for a long text.
 SCORED_TOKENS = 128
+CACHE_BITS: tuple[int | tuple[int, int], ...] = (3, 4, (5, 4), 5, 8)
 # A processor with no bfloat16 instructions is faster in float32.
 TORCH_DTYPES = ("bfloat16", "float32")
 
@@ -49,9 +51,15 @@ def _rows_of(name: str, form: str, kind: str, llama_cpp: Path | None) -> Iterato
             )
     mx.eval(model.parameters())
 
-    stock = measure.perplexity(model, text[:SCORED_TOKENS])
+    exact = copy.deepcopy(model)
+    exact.set_dtype(mx.float32)
+    stock = {
+        who: measure.perplexity(one, text[:SCORED_TOKENS])
+        for who, one in ((STOCK, model), (f"{STOCK}, float32", exact))
+    }
     with patch():
-        quality = {OURS: measure.perplexity(model, text[:SCORED_TOKENS]), STOCK: stock}
+        quality = {OURS: measure.perplexity(model, text[:SCORED_TOKENS]), **stock}
+        caches = list(_cache_rows(model, label, text)) if form == "bfloat16" else []
         generating[OURS] = measure.medians(lambda: measure.speeds(model, prompt, NEW_TOKENS))
         step = measure.lora_step(model, prompt[:TRAINED_TOKENS])
         training[OURS] = measure.training_speed(step, TRAINED_TOKENS)
@@ -59,3 +67,19 @@ def _rows_of(name: str, form: str, kind: str, llama_cpp: Path | None) -> Iterato
     yield Row("Decoding after it, tokens/s", label, {k: v.decoding for k, v in generating.items()})
     yield Row(f"LoRA step on {TRAINED_TOKENS}, tokens/s", label, training)
     yield Row("Perplexity", label, quality)
+    yield from caches
+
+
+def _cache_rows(model: Any, label: str, text: mx.array) -> Iterator[Row]:
+    from mlx_lm.models.cache import QuantizedKVCache
+
+    from mlx_kernels.lm import make_prompt_cache
+
+    plain = measure.perplexity(model, text)
+    for bits in CACHE_BITS:
+        figures = {OURS: measure.perplexity(model, text, cache=make_prompt_cache(model, bits))}
+        if isinstance(bits, int):
+            unrotated = [QuantizedKVCache(64, bits) for _ in model.layers]
+            figures["not rotated"] = measure.perplexity(model, text, cache=unrotated)
+        name = f"{label.partition(',')[0]}, bits={bits}"
+        yield Row("Perplexity with a quantized cache", name, figures | {"bfloat16": plain})

@@ -55,17 +55,21 @@ class Run(NamedTuple):
     bits: int | None
     prompt: int
     batch: int = 1
+    # Of a rotated cache, which stock MLX does not have.
+    cache_bits: int | None = None
 
     def __str__(self) -> str:
         batch = f"{self.batch} x " * (self.batch > 1)
         form = f"{self.bits} bits" if self.bits else "bfloat16"
-        return f"{self.shape}, {form}, {batch}{self.prompt}"
+        cache = f", {self.cache_bits}-bit cache" * bool(self.cache_bits)
+        return f"{self.shape}, {form}, {batch}{self.prompt}{cache}"
 
 
 RUNS = (
     Run("Llama 8B", None, 2048),
     Run("Llama 8B", 4, 2048),
     Run("Llama 8B", 4, 32768),
+    Run("Llama 8B", 4, 32768, cache_bits=4),
     Run("Llama 8B", 4, 256, batch=4),
     Run("Llama 70B", 4, 256),
     Run("Qwen3 MoE", 4, 2048),
@@ -78,7 +82,9 @@ def rows(only: str) -> Iterator[Row]:
     for (shape, bits), runs in itertools.groupby(chosen, lambda run: run[:2]):
         model = random_model(SHAPES[shape], bits)
         for run in runs:
-            figures = {STOCK: _measured(model, run, contextlib.nullcontext())}
+            figures = (
+                {} if run.cache_bits else {STOCK: _measured(model, run, contextlib.nullcontext())}
+            )
             figures = {OURS: _measured(model, run, patch())} | figures
             tables = "Prompt, tokens/s", "Decoding, tokens/s", "Peak above the weights, GB"
             for i, table in enumerate(tables):
@@ -115,11 +121,16 @@ def random_model(config: dict[str, Any], bits: int | None, dtype: mx.Dtype = mx.
 def _measured(model: Any, run: Run, context: Any) -> tuple[float, float, float]:
     from mlx_lm.sample_utils import make_sampler
 
+    from mlx_kernels.lm import make_prompt_cache
+
     shape = (run.batch, run.prompt) if run.batch > 1 else (run.prompt,)
     prompt = mx.random.randint(0, model.args.vocab_size, shape, key=mx.random.key(0))
 
     def speeds(new_tokens: int = NEW_TOKENS) -> Speeds:
-        return measure.speeds(model, prompt, new_tokens, sampler=make_sampler(1.0, top_p=0.9))
+        options = {"sampler": make_sampler(1.0, top_p=0.9)}
+        if run.cache_bits:
+            options["prompt_cache"] = make_prompt_cache(model, run.cache_bits)
+        return measure.speeds(model, prompt, new_tokens, **options)
 
     with context:
         # The first run compiles kernels.
