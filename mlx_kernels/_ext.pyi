@@ -196,7 +196,16 @@ class ConvolutionMode(enum.Enum): ...  # type: ignore[misc]
 
 class Fft:
     def __init__(
-        self, n: int, real: bool, inverse: bool, scale: float, axis: int, fixed: int, /
+        self,
+        n: int,
+        real: bool,
+        inverse: bool,
+        scale: float,
+        axis: int,
+        fixed: int,
+        conjugated: bool,
+        cosine: float,
+        /,
     ) -> None: ...
     def apply(self, a: mx.array, stream: object, /) -> mx.array: ...
 

@@ -1,8 +1,8 @@
 // Which line a thread works on, and where that line lies in the arrays.
 #pragma once
 
+#include "metal/fft/cosine.h"
 #include "metal/fft/params.h"
-#include "metal/fft/roots.h"
 #include "metal/portable/math.h"
 #include "metal/portable/threads.h"
 #include "metal/portable/wide.h"

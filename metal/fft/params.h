@@ -61,7 +61,7 @@ struct Header {
   float scale;
   float edge;  // the factor of a hermitian array's two real bins
   float power;
-  uint32_t unused;
+  float first;  // the factor of a cosine transform's first coefficient
   Window window;
   Filterbank bank;
 };

@@ -37,7 +37,10 @@ struct Reader {
     int at = position + i * In::step;
     if (In::limited && at >= In::limit) return Point{0.0f, 0.0f};
     bool mirrored = In::mirrors && 2 * at > C::n;
-    Point x = sample<Checked>(shift + (mirrored ? C::n - at : at));
+    int place = mirrored ? C::n - at : at;
+    Point x = !In::cosine               ? sample<Checked>(shift + place)
+              : In::layout == hermitian ? cosine_bin<Checked>(place)
+                                        : sample<Checked>(cosine_sample(place, C::n));
     if (In::layout == split_real) x.im = sample<Checked>(shift + at + C::n).re;
     if (In::layout == hermitian && !stands_for_mirror(at, C::n))
       x = Point{x.re * header->edge, 0.0f};
@@ -74,6 +77,13 @@ struct Reader {
         data + parts * (index * (In::stride ? In::stride : header->in.stride));
     if (In::complex && In::aligned) return both_parts(from);
     return Point{float(from[0]), In::complex ? float(from[1]) : 0.0f};
+  }
+
+  template <bool Checked>
+  MK_INLINE Point cosine_bin(int bin) const thread {
+    Point x = {sample<Checked>(bin).re * (bin == 0 ? header->first : 1.0f),
+               stands_for_mirror(bin, C::n) ? -sample<Checked>(C::n - bin).re : 0.0f};
+    return x * conjugate(root_at<float, ScalarMath>(cosine_phase(bin, C::n)));
   }
 
   MK_INLINE float window_at(int at) const thread {

@@ -45,7 +45,9 @@ struct Writer {
       powers[at] = x.re;
       return;
     }
-    put(mirrored ? C::n - at : at, x);
+    int place = mirrored ? C::n - at : at;
+    if (Out::cosine && Out::layout == hermitian) return put_cosine_bin(place, x);
+    put(Out::cosine ? cosine_sample(place, C::n) : place, x);
     if (Out::layout == split_real) put(at + C::n, Point{x.im, 0.0f});
   }
 
@@ -62,7 +64,7 @@ struct Writer {
   // The gradient of samples that a transform left out.
   MK_INLINE void fill_rest(int lane) const thread {
     if (!Out::fills || position != 0 || lane >= C::lanes) return;
-    for (uint at = uint(Out::limit + lane); at < uint(header->out.count); at += C::lanes)
+    for (uint at = uint(Out::reach + lane); at < uint(header->out.count); at += C::lanes)
       put(int(at), Point{0.0f, 0.0f});
   }
 
@@ -70,6 +72,12 @@ struct Writer {
   static MK_INLINE void put_both(Point x, device Element* to) {
     float parts[2] = {x.re, x.im};
     store_wide<2>(parts, to);
+  }
+
+  MK_INLINE void put_cosine_bin(int bin, Point x) const thread {
+    x = x * root_at<float, ScalarMath>(cosine_phase(bin, C::n));
+    put(bin, Point{x.re * (bin == 0 ? header->first : 1.0f), 0.0f});
+    if (stands_for_mirror(bin, C::n)) put(C::n - bin, Point{-x.im, 0.0f});
   }
 
   MK_INLINE void put(int at, Point x) const thread {

@@ -167,7 +167,7 @@ def _convolution(label: str, shape: tuple[int, ...], taps: int) -> Job:
     def scipy(a: mx.array, b: mx.array) -> Callable[[], object]:
         import scipy.fft
 
-        return _threaded(functools.partial(by_parts, scipy.fft, np.array(a), np.array(b)))
+        return threaded(functools.partial(by_parts, scipy.fft, np.array(a), np.array(b)))
 
     def error(y: mx.array, a: mx.array, b: mx.array) -> float:
         expected = reference.fftconvolve(to_numpy(a[-1]), to_numpy(b), mode)
@@ -190,7 +190,7 @@ def _has_scipy() -> bool:
     return not on_gpu() and importlib.util.find_spec("scipy") is not None
 
 
-def _threaded(call: Callable[[], object]) -> Callable[[], object]:
+def threaded(call: Callable[[], object]) -> Callable[[], object]:
     import scipy.fft
 
     def run() -> object:
@@ -222,9 +222,9 @@ def _scipy_short_time(
     data, filters = np.array(x, order="K"), np.array(bank)
     options = {"window": np.array(window), "nperseg": window.size, "noverlap": window.size - hop}
     if name == "istft":
-        return _threaded(functools.partial(scipy.signal.istft, data, **options))
+        return threaded(functools.partial(scipy.signal.istft, data, **options))
     stft = functools.partial(scipy.signal.stft, data, **options)
-    return _threaded(stft if name == "stft" else lambda: filters @ abs(stft()[2]) ** 2)
+    return threaded(stft if name == "stft" else lambda: filters @ abs(stft()[2]) ** 2)
 
 
 def _gradient_error(stock: Op, gradient: mx.array, x: mx.array, *others: mx.array) -> float:

@@ -14,6 +14,7 @@ from mlx_kernels.bench import (
     kv_cache,
     layer_parts,
     layers,
+    ported,
     quantized,
     reduce,
     select,
@@ -35,6 +36,7 @@ FAMILIES = {
     "select": select,
     "fft": fft,
     "signal": signal,
+    "ported": ported,
     "layers": layers,
 }
 

@@ -41,3 +41,8 @@ def check_real(op: str, name: str, dtype: mx.Dtype, instead: str) -> None:
             f"[{op}] {name} is complex, and its imaginary part would be dropped. "
             f"Pass mx.real({name}){instead}."
         )
+
+
+def cropped(a: mx.array, axis: int, first: int, count: int, stream: Stream) -> mx.array:
+    """A view of part of an axis. Unlike an index, it takes a stream."""
+    return mx.split(a, [first, first + count], axis, stream=stream)[1]

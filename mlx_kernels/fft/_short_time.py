@@ -7,6 +7,7 @@ import mlx.core as mx
 from mlx_kernels import _ext
 from mlx_kernels._arguments import Stream, choice, flag, integer, real
 from mlx_kernels.fft import _checks
+from mlx_kernels.fft._filters import named_window
 from mlx_kernels.products import block_masked_mm
 
 _PAD_MODES = dict(_ext.Padding.__members__)
@@ -19,7 +20,7 @@ def stft(
     n_fft: int = 2048,
     hop_length: int | None = None,
     win_length: int | None = None,
-    window: mx.array | None = None,
+    window: mx.array | str | None = None,
     center: bool = True,
     pad_mode: str = "reflect",
     norm: str | None = "backward",
@@ -35,9 +36,10 @@ def stft(
             n_fft` must be below `2**31`.
         n_fft: The length of a frame, and of its transform.
         hop_length: The number of samples from one frame to the next. By default it is `n_fft // 4`.
-        win_length: The length of a rectangular window. It is ignored if you pass a `window`.
-        window: A real vector of up to `n_fft` values, which is centred in the frame. By default it
-            is all ones.
+        win_length: The length of the window, which is `n_fft` by default. It is ignored if `window`
+            is an array.
+        window: A real vector of up to `n_fft` values, or "hann", "hamming" or "blackman", which are
+            periodic. It is centred in the frame. By default it is all ones.
         center: Whether the signal is padded by `n_fft // 2` at both ends, so that each frame is
             centred on its hop.
         pad_mode: How it is padded: "reflect", "constant" (with zeros) or "edge". A signal that is
@@ -70,7 +72,7 @@ def spectrogram(
     n_fft: int = 2048,
     hop_length: int | None = None,
     win_length: int | None = None,
-    window: mx.array | None = None,
+    window: mx.array | str | None = None,
     center: bool = True,
     pad_mode: str = "reflect",
     *,
@@ -87,9 +89,10 @@ def spectrogram(
             n_fft` must be below `2**31`.
         n_fft: The length of a frame, and of its transform.
         hop_length: The number of samples from one frame to the next. By default it is `n_fft // 4`.
-        win_length: The length of a rectangular window. It is ignored if you pass a `window`.
-        window: A real vector of up to `n_fft` values, which is centred in the frame. By default it
-            is all ones.
+        win_length: The length of the window, which is `n_fft` by default. It is ignored if `window`
+            is an array.
+        window: A real vector of up to `n_fft` values, or "hann", "hamming" or "blackman", which are
+            periodic. It is centred in the frame. By default it is all ones.
         center: Whether the signal is padded by `n_fft // 2` at both ends, so that each frame is
             centred on its hop.
         pad_mode: How it is padded: "reflect", "constant" (with zeros) or "edge". A signal that is
@@ -118,7 +121,7 @@ def filtered_powers(
     n_fft: int,
     hop_length: int | None,
     win_length: int | None,
-    window: mx.array | None,
+    window: mx.array | str | None,
     center: bool,
     pad_mode: str,
     power: float,
@@ -155,12 +158,14 @@ def istft(
     n_fft: int | None = None,
     hop_length: int | None = None,
     win_length: int | None = None,
-    window: mx.array | None = None,
+    window: mx.array | str | None = None,
     center: bool = True,
     norm: str | None = "backward",
     onesided: bool | None = None,
     length: int | None = None,
     stream: Stream = None,
+    *,
+    return_complex: bool = False,
 ) -> mx.array:
     """Compute the signal that has a given short-time Fourier transform.
 
@@ -173,9 +178,10 @@ def istft(
         n_fft: The length of a frame, which must fit the number of bins. By default it is `2 * (bins
             - 1)`, or `bins` if the spectra are not one-sided.
         hop_length: The number of samples from one frame to the next. By default it is `n_fft // 4`.
-        win_length: The length of a rectangular window. It is ignored if you pass a `window`.
-        window: A real vector of up to `n_fft` values, which is centred in the frame. By default it
-            is all ones.
+        win_length: The length of the window, which is `n_fft` by default. It is ignored if `window`
+            is an array.
+        window: A real vector of up to `n_fft` values, or "hann", "hamming" or "blackman", which are
+            periodic. It is centred in the frame. By default it is all ones.
         center: Whether the signal was padded by `n_fft // 2` at both ends, which is then removed.
         norm: Which direction is divided by the length: "backward" (or None) for the inverse,
             "forward" for the forward transform, or "ortho" for both, by its square root.
@@ -183,9 +189,10 @@ def istft(
         length: The number of samples to return. By default it is as many as the frames cover.
         stream: The stream or device to run on. By default it is the default device's default
             stream.
+        return_complex: Whether the signal is complex. The spectra are then not one-sided.
 
     Returns:
-        A float32 array of shape `(..., samples)`.
+        An array of shape `(..., samples)`. It is float32, or complex64 with `return_complex`.
 
     Example:
         >>> x = mx.random.normal((1000,))
@@ -196,7 +203,10 @@ def istft(
     spectra = _checks.samples("istft", "stft_matrix", stft_matrix, stream)
     if spectra.ndim < 2:
         raise ValueError(f"[istft] stft_matrix must be (..., bins, frames), got {spectra.shape}.")
-    halved = onesided is None or flag("istft", "onesided", onesided)
+    flag("istft", "return_complex", return_complex)
+    halved = not return_complex if onesided is None else flag("istft", "onesided", onesided)
+    if halved and return_complex:
+        raise ValueError("[istft] One-sided spectra have a real signal. Use onesided=False.")
     bins = spectra.shape[-2]
     n = n_fft if n_fft is not None else 2 * (bins - 1) if halved else bins
     frames = _frames("istft", n, hop_length, win_length, window, center, stream)
@@ -204,9 +214,13 @@ def istft(
         raise ValueError(f"[istft] length must be from 0 to 2^31 - 1, got {length}.")
     scale = _checks.scale("istft", norm, frames.n, inverse=True)
     fixed_bins = bins if n_fft is None else 0
-    return _ext.istft(
-        spectra, *frames, halved, scale, -1 if length is None else length, fixed_bins, stream
-    )
+    options = (*frames, halved, scale, -1 if length is None else length, fixed_bins, stream)
+    signal = _ext.istft(spectra, *options)
+    if not return_complex:
+        return signal
+    # The kernel gives real parts, and that of -i z is the imaginary part of z.
+    imaginary = _ext.istft(mx.multiply(spectra, -1j, stream=stream), *options)
+    return mx.add(signal, mx.multiply(imaginary, 1j, stream=stream), stream=stream)
 
 
 class _Frames(NamedTuple):
@@ -221,7 +235,7 @@ def _frames(
     n_fft: int,
     hop_length: int | None,
     win_length: int | None,
-    window: mx.array | None,
+    window: mx.array | str | None,
     center: bool,
     stream: Stream,
 ) -> _Frames:
@@ -232,7 +246,9 @@ def _frames(
     width = n if win_length is None else integer(op, "win_length", win_length)
     if not 1 <= width <= n:
         raise ValueError(f"[{op}] win_length must be from 1 to n_fft = {n}, got {width}.")
-    if window is not None:
+    if isinstance(window, str):
+        window = named_window(op, window, width)
+    elif window is not None:
         window = _weights(op, "window", window, stream)
         if window.ndim != 1 or not 1 <= window.size <= n:
             raise ValueError(

@@ -12,6 +12,8 @@ from mlx_kernels._arguments import Stream, axis_from_end, check_array, integer, 
 from mlx_kernels.fft import _checks
 
 Ints: TypeAlias = Sequence[int] | None
+# As an entry of `s`.
+_WHOLE_AXIS = -1
 
 
 def fft(
@@ -134,6 +136,64 @@ def irfft(
     return _along("irfft", a, n, axis, norm, stream)
 
 
+def hfft(
+    a: mx.array,
+    n: int | None = None,
+    axis: int = -1,
+    norm: str | None = "backward",
+    stream: Stream = None,
+) -> mx.array:
+    """Compute the real spectrum of a signal whose second half is the conjugate mirror of its first.
+
+    Args:
+        a: The first half of the signal, of any dtype but float64.
+        n: The length of the result, from 1 to `2**26`. The input is cropped or padded with zeros to
+            `n // 2 + 1` samples. By default it is `2 * (samples - 1)`.
+        axis: The axis to transform.
+        norm: Which direction is divided by the length: "backward" (or None) for the inverse,
+            "forward" for the forward transform, or "ortho" for both, by its square root.
+        stream: The stream or device to run on. By default it is the default device's default
+            stream.
+
+    Returns:
+        A float32 array with `n` bins along the axis.
+
+    Example:
+        >>> mk.fft.hfft(mx.array([1.0, 1j, 0.0])).tolist()
+        [1.0, 3.0, 1.0, -1.0]
+    """
+    return _along("hfft", a, n, axis, norm, stream)
+
+
+def ihfft(
+    a: mx.array,
+    n: int | None = None,
+    axis: int = -1,
+    norm: str | None = "backward",
+    stream: Stream = None,
+) -> mx.array:
+    """Compute the inverse of `hfft`.
+
+    Args:
+        a: A real spectrum, of any real dtype but float64.
+        n: The length of the transform, from 1 to `2**26`. The input is cropped or padded with zeros
+            to it. By default it is the length of the axis.
+        axis: The axis to transform.
+        norm: Which direction is divided by the length: "backward" (or None) for the inverse,
+            "forward" for the forward transform, or "ortho" for both, by its square root.
+        stream: The stream or device to run on. By default it is the default device's default
+            stream.
+
+    Returns:
+        A complex64 array with `n // 2 + 1` samples along the axis.
+
+    Example:
+        >>> mk.fft.ihfft(mx.array([1.0, 3.0, 1.0, -1.0])).imag.tolist()[1]
+        1.0
+    """
+    return _along("ihfft", a, n, axis, norm, stream)
+
+
 def fft2(
     a: mx.array,
     s: Ints = None,
@@ -146,6 +206,7 @@ def fft2(
     Args:
         a: The input, of any dtype but float64.
         s: The length of the transform along each of the axes, which is used as `n` is in `fft`.
+            With -1, an axis keeps its length.
         axes: The axes to transform. By default they are the last two.
         norm: Which direction is divided by the length: "backward" (or None) for the inverse,
             "forward" for the forward transform, or "ortho" for both, by its square root.
@@ -174,6 +235,7 @@ def ifft2(
     Args:
         a: The input, of any dtype but float64.
         s: The length of the transform along each of the axes, which is used as `n` is in `fft`.
+            With -1, an axis keeps its length.
         axes: The axes to transform. By default they are the last two.
         norm: Which direction is divided by the length: "backward" (or None) for the inverse,
             "forward" for the forward transform, or "ortho" for both, by its square root.
@@ -202,6 +264,7 @@ def rfft2(
     Args:
         a: A real input, of any dtype but float64.
         s: The length of the transform along each of the axes, which is used as `n` is in `fft`.
+            With -1, an axis keeps its length.
         axes: The axes to transform. By default they are the last two. There must be at least one,
             and the last of them holds half a spectrum.
         norm: Which direction is divided by the length: "backward" (or None) for the inverse,
@@ -232,6 +295,7 @@ def irfft2(
     Args:
         a: The input, of any dtype but float64.
         s: The length of the result along each of the axes. The last is used as `n` is in `irfft`.
+            With -1, an axis keeps its length.
         axes: The axes to transform. By default they are the last two. There must be at least one,
             and the last of them holds half a spectrum.
         norm: Which direction is divided by the length: "backward" (or None) for the inverse,
@@ -261,6 +325,7 @@ def fftn(
     Args:
         a: The input, of any dtype but float64.
         s: The length of the transform along each of the axes, which is used as `n` is in `fft`.
+            With -1, an axis keeps its length.
         axes: The axes to transform. By default they are the last `len(s)`, or all if `s` is not
             given.
         norm: Which direction is divided by the length: "backward" (or None) for the inverse,
@@ -290,6 +355,7 @@ def ifftn(
     Args:
         a: The input, of any dtype but float64.
         s: The length of the transform along each of the axes, which is used as `n` is in `fft`.
+            With -1, an axis keeps its length.
         axes: The axes to transform. By default they are the last `len(s)`, or all if `s` is not
             given.
         norm: Which direction is divided by the length: "backward" (or None) for the inverse,
@@ -319,6 +385,7 @@ def rfftn(
     Args:
         a: A real input, of any dtype but float64.
         s: The length of the transform along each of the axes, which is used as `n` is in `fft`.
+            With -1, an axis keeps its length.
         axes: The axes to transform. By default they are the last `len(s)`, or all if `s` is not
             given. There must be at least one, and the last of them holds half a spectrum.
         norm: Which direction is divided by the length: "backward" (or None) for the inverse,
@@ -349,6 +416,7 @@ def irfftn(
     Args:
         a: The input, of any dtype but float64.
         s: The length of the result along each of the axes. The last is used as `n` is in `irfft`.
+            With -1, an axis keeps its length.
         axes: The axes to transform. By default they are the last `len(s)`, or all if `s` is not
             given. There must be at least one, and the last of them holds half a spectrum.
         norm: Which direction is divided by the length: "backward" (or None) for the inverse,
@@ -422,11 +490,13 @@ def _steps(
     norm: str | None,
 ) -> list[_ext.Fft]:
     """A transform for each axis, in the order in which they run."""
-    inverse, real = op.startswith("i"), "r" in op
+    is_inverse, conjugated = op.startswith("i"), "h" in op
+    # A Hermitian transform is a real one in the other direction.
+    inverse, real = is_inverse != conjugated, "r" in op or conjugated
     if real and not given_axes:
         raise ValueError(f"[{op}] A real transform needs at least one axis, but none was given.")
     if real and not inverse:
-        _checks.check_real(op, "a", dtype, f", or use {op[1:]}")
+        _checks.check_real(op, "a", dtype, f", or use {'ifft' if conjugated else op[1:]}")
     axes = [axis_from_end(op, axis, len(shape)) for axis in given_axes]
     if len(set(axes)) < len(axes):
         raise ValueError(f"[{op}] axes names one axis twice: {given_axes}.")
@@ -434,7 +504,15 @@ def _steps(
     for axis, given in zip(axes, lengths, strict=True):
         halved = real and axis == axes[-1]
         natural = 2 * (shape[axis] - 1) if halved and inverse else shape[axis]
-        n = _checks.length(op, "The length", natural if given is None else given)
-        scale = _checks.scale(op, norm, n, inverse)
-        steps.append(_ext.Fft(n, halved, inverse, scale, axis, shape[axis] if given is None else 0))
+        n = (
+            natural
+            if given is None
+            else shape[axis]
+            if given == _WHOLE_AXIS and op[-1] != "t"
+            else given
+        )
+        n = _checks.length(op, "The length", n)
+        scale = _checks.scale(op, norm, n, is_inverse)
+        fixed = shape[axis] if given in (None, _WHOLE_AXIS) else 0
+        steps.append(_ext.Fft(n, halved, inverse, scale, axis, fixed, conjugated, 0.0))
     return steps if inverse else steps[::-1]

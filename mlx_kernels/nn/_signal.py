@@ -3,13 +3,12 @@
 import math
 
 import mlx.core as mx
-import numpy as np
 
 from mlx_kernels._arguments import real
 from mlx_kernels.fft import _checks, fftconvolve
+from mlx_kernels.fft._filters import checked_mel_filters
 from mlx_kernels.fft._short_time import filtered_powers
 from mlx_kernels.nn._layer import Layer, size
-from mlx_kernels.reference import Array
 
 
 class LogMel(Layer):
@@ -53,27 +52,11 @@ class LogMel(Layer):
             _checks.length(op, "n_fft", n_fft),
             size(op, "hop_length", hop_length),
         )
-        low, high = (
-            real(op, "f_min", f_min),
-            real(op, "f_max", rate / 2 if f_max is None else f_max),
-        )
-        if not 0 <= low < high <= rate / 2:
-            raise ValueError(
-                f"[{op}] f_min and f_max must rise within 0 to {rate / 2}, got {low} and {high}."
-            )
         self.floor = real(op, "floor", floor)
         if not 1e-36 <= self.floor <= 1e36:
             raise ValueError(f"[{op}] floor must be from 1e-36 to 1e36, got {floor}.")
-        if count > (most := min(1 << 16, (1 << 26) // (self.n_fft // 2 + 1))):
-            raise ValueError(
-                f"[{op}] n_mels must be at most {most} for n_fft = {n_fft}, got {count}. "
-                "There can be 2^16 filters, with 2^26 weights in all."
-            )
-        # Names with an underscore are not parameters, so casting a model leaves these precise.
-        self._window = mx.array(np.hanning(self.n_fft + 1)[:-1], mx.float32)
-        self._filters = mx.array(
-            mel_filters(np.fft.rfftfreq(self.n_fft, 1 / rate), count, low, high), mx.float32
-        )
+        # Names with an underscore are not parameters, so casting a model leaves this precise.
+        self._filters = checked_mel_filters(op, rate, n_fft, count, f_min, f_max, False)
 
     def __call__(self, x: mx.array) -> mx.array:
         return filtered_powers(
@@ -81,7 +64,7 @@ class LogMel(Layer):
             self.n_fft,
             self.hop_length,
             None,
-            self["_window"],
+            "hann",
             True,
             "reflect",
             2.0,
@@ -92,19 +75,6 @@ class LogMel(Layer):
 
     def _extra_repr(self) -> str:
         return f"n_fft={self.n_fft}, hop_length={self.hop_length}, n_mels={len(self._filters)}"
-
-
-def mel_filters(frequencies: Array, count: int, low: float, high: float) -> Array:
-    """Triangles of equal area, evenly spaced up to 1 kHz and geometrically above."""
-    knee, step = 15, math.log(6.4) / 27
-    ends = (
-        knee * hertz / 1000 if hertz < 1000 else knee + math.log(hertz / 1000) / step
-        for hertz in (low, high)
-    )
-    mels = np.linspace(next(ends), next(ends), count + 2)
-    corners = 1000 * np.where(mels < knee, mels / knee, np.exp((mels - knee) * step))
-    triangles = np.lib.stride_tricks.sliding_window_view(corners, 3)
-    return np.stack([np.interp(frequencies, c, [0, 2 / (c[2] - c[0]), 0]) for c in triangles])
 
 
 class FFTConv1d(Layer):

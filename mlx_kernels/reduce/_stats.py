@@ -16,6 +16,7 @@ def stats(
     axis: Axis = None,
     keepdims: bool = False,
     *,
+    ddof: float = 0,
     where: mx.array | None = None,
     dtype: mx.Dtype | None = None,
     stream: Stream = None,
@@ -28,6 +29,7 @@ def stats(
             softmaxes can be named.
         axis: The axis or axes to reduce. By default all are reduced.
         keepdims: Whether the reduced axes stay in the result, with size 1.
+        ddof: What `var` and `std` subtract from the number of values before they divide by it.
         where: A bool array that broadcasts to `a`. Only the values where it is true count.
         dtype: The dtype of every result that is neither a bool nor an index.
         stream: The stream or device to run on. By default it is the default device's default
@@ -49,5 +51,5 @@ def stats(
     if unknown or not names:
         raise ValueError(f"[stats] names must be some of {NAMES}, got {unknown or names}.")
     distinct = tuple(name for name in NAMES if name in names)
-    results = reduce("stats", distinct, a, axis, keepdims, where, dtype, stream)
+    results = reduce("stats", distinct, a, axis, keepdims, where, dtype, stream, ddof)
     return tuple(results[distinct.index(name)] for name in names)

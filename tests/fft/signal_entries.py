@@ -242,7 +242,15 @@ FFTCONVOLVE = Entry(
     refusals=[
         refusal(mk.fft.fftconvolve, "mode must be one of", mx.ones(4), mx.ones(2), "circular"),
         refusal(mk.fft.fftconvolve, "must broadcast", mx.ones((2, 4)), mx.ones((3, 2))),
-        refusal(mk.fft.fftconvolve, "got 4 and 0", mx.ones(4), mx.ones(0)),
+        refusal(
+            mk.fft.fftconvolve,
+            "at least as long",
+            mx.ones((2, 4)),
+            mx.ones((3, 2)),
+            "valid",
+            axes=(0, 1),
+        ),
+        refusal(mk.fft.fftconvolve, "one axis twice", mx.ones(4), mx.ones(2), axes=(0, -1)),
         refusal(mk.fft.fftconvolve, "got 268435457 and 2", mx.ones(2**28 + 1), mx.ones(2)),
         refusal(mk.fft.fftconvolve, "must both have axis 0", mx.ones((2, 4)), mx.ones(2), axis=0),
         refusal(mk.fft.fftconvolve, "b must be an mx.array", mx.ones(4), [1], error=TypeError),

@@ -1,9 +1,11 @@
 """The Fourier transforms' entries in the harness. They share one kernel."""
 
+import dataclasses
 import functools
 
 import mlx.core as mx
 import numpy as np
+import scipy.fft
 
 import mlx_kernels as mk
 from tests.harness.arrays import BF16, COMPLEX, F32
@@ -120,4 +122,59 @@ def entry(number, name):
 
 
 NAMES = ["fft", "ifft", "rfft", "irfft", "fft2", "ifftn", "rfft2", "irfftn"]
-ENTRIES = [entry(number, name) for number, name in enumerate(NAMES)]
+
+
+def hermitian_entry(name):
+    is_inverse = name == "ihfft"
+    usual = F32 if is_inverse else COMPLEX
+    return Entry(
+        name=name,
+        op=getattr(mk.fft, name),
+        reference=getattr(np.fft, name),
+        positional=("a",),
+        dtypes=dict.fromkeys(
+            REAL_DTYPES if is_inverse else ALL_DTYPES, mx.complex64 if is_inverse else mx.float32
+        ),
+        typical=[case("padded", (3, 4), usual, [(1, 12)], n=9, norm="forward")],
+        regimes=[one for one in regimes(usual) if one.has_several_launches],
+        random_case=random_case,
+        seeds=range(4),
+        refusals=[],
+        thorough=False,
+    )
+
+
+def cosine_entry(name):
+    def random_cosine_case(rng):
+        drawn = random_case(rng)
+        return dataclasses.replace(drawn, options=drawn.options | {"type": int(rng.integers(2, 5))})
+
+    def refusal(message, **options):
+        return Refusal(
+            lambda: getattr(mk.fft, name)(**{"x": mx.ones(4)} | options), ValueError, message
+        )
+
+    return Entry(
+        name=name,
+        op=getattr(mk.fft, name),
+        reference=getattr(scipy.fft, name),
+        positional=("a",),
+        dtypes=dict.fromkeys(REAL_DTYPES, mx.float32),
+        typical=[case("rows", (3, 14), F32 + BF16, [(1, 9)], n=12, norm="ortho")],
+        regimes=[*regimes(F32), case("type-4", (3, 21), F32, type=4, n=20)],
+        random_case=random_cosine_case,
+        seeds=range(12),
+        refusals=[
+            refusal("type must be 2, 3 or 4, got 1", type=1),
+            refusal("imaginary part would be dropped", x=mx.ones(4) * 1j),
+            refusal("Twice the length must be", type=4, n=2**25 + 1),
+        ],
+        thorough=name == "dct",
+    )
+
+
+ENTRIES = [
+    *(entry(number, name) for number, name in enumerate(NAMES)),
+    *map(hermitian_entry, ("hfft", "ihfft")),
+    *map(cosine_entry, ("dct", "idct")),
+]

@@ -73,7 +73,7 @@ def test_weights_of_the_first_format_compute_the_same():
 @pytest.mark.parametrize("samples", [1, 2, 150, 200])
 def test_log_mel_of_a_short_clip_reflects_again(backend, samples):
     layer, x = mk.nn.LogMel(), normal(samples)
-    options = {"n_fft": 400, "hop_length": 160, "window": to_numpy(layer._window)}
+    options = {"n_fft": 400, "hop_length": 160, "window": np.hanning(401)[:-1]}
     powers = signal.spectrogram(to_numpy(x), filterbank=to_numpy(layer._filters), **options)
     np.testing.assert_allclose(10 ** to_numpy(layer(x)), powers, 1e-4, 1e-6 * powers.max())
 
@@ -189,7 +189,10 @@ def test_checkpoint_that_does_not_fit_is_refused(saved, loading, name, strict):
         (lambda: mk.nn.HadamardRotation(8).fold_into(nn.Linear(4, 4)), "takes 4 inputs"),
         (lambda: mk.nn.LogMel(f_max=9000), "f_min and f_max"),
         (lambda: mk.nn.HadamardRotation(8).fold_into(mk.nn.BlockSparseLinear(8, 8)), "would fill"),
-        (lambda: mk.nn.LogMel(n_fft=2, n_mels=2**24), "n_mels must be at most 65536"),
+        (
+            lambda: mk.nn.LogMel(n_fft=2, n_mels=2**24),
+            "n_mels must be at least 1 and at most 65536",
+        ),
         (lambda: mk.nn.LogMel(floor=0), "floor must be"),
         (lambda: mk.nn.FFTConv1d(4, 0), "kernel_size must be from 1"),
         (lambda: mk.nn.FFTConv1d(4, 2)(mx.ones((9, 1))), r"\(..., length, 4\)"),

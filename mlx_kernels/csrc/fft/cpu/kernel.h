@@ -33,6 +33,7 @@ struct CpuLineFft {
   int slots;                            // in a buffer
   const int *first_slots, *last_slots;  // of the stages' inputs and outputs
   const int *in_slots, *out_slots;      // of the points, and of one more
+  const int* natural_slots;             // 0, 1, 2 and so on
   const float *pair_roots, *chirp, *filter;
 };
 
@@ -48,6 +49,7 @@ struct CpuPass {
   const Dim* dims;
   int rank;
   Filterbank bank;
+  float first;
 };
 
 struct CpuArrays {

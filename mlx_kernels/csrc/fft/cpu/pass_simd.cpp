@@ -1,5 +1,6 @@
 // One pass of a Fourier transform, with a line in each lane of a vector. It finds a tile's lines,
 // and reads, transforms and writes them. metal/fft/pass.h names the algorithms.
+#include "csrc/fft/cpu/cosine.h"
 #include "csrc/fft/cpu/factors.h"
 #include "csrc/fft/cpu/line_fft.h"
 #include "csrc/fft/cpu/reader.h"
@@ -128,9 +129,12 @@ class PassWorker {
 
   Prefetches prefetches(const Slice& slice, const Slice& next) const {
     Prefetches ahead = {};
-    if (next.in.count > 0) ahead.in = ahead_of(pass_.in, next.in, in_count_, in_);
+    auto moved = [&](const Port& port, int count) {
+      return !port.end.cosine ? count : pass_.alone ? pass_.n : 0;
+    };
+    if (next.in.count > 0) ahead.in = ahead_of(pass_.in, next.in, moved(pass_.in, in_count_), in_);
     if (pass_.bank.bins == 0 && in_ != out_)
-      ahead.out = ahead_of(pass_.out, slice.out, out_count_, out_);
+      ahead.out = ahead_of(pass_.out, slice.out, moved(pass_.out, out_count_), out_);
     // A short tile is done before memory answers, so it asks for one some way on.
     for (Ahead* run : {&ahead.in, &ahead.out}) {
       if (run->runs == 1 && run->lines < 256 && slice.room > 0) run->at += 64 * (256 - run->lines);
@@ -172,10 +176,10 @@ class PassWorker {
   void read(const Slice& slice) {
     const Port& port = pass_.in;
     const int* slots = core_.in_slots;
-    bool complex = port.end.element == Element::c64,
-         paired = core_.kind == from_real && core_.packed;
+    bool complex = is_complex(port.end), paired = core_.kind == from_real && core_.packed;
     Cells cells = {buffers_, slots, complex || paired ? -1 : 0};
-    read_lines(port, slice.in, in_, pass_.n, in_count_, 0, cells, rows_);
+    port.end.cosine ? read_cosine(slice.in, cells)
+                    : read_lines(port, slice.in, in_, pass_.n, in_count_, 0, cells, rows_);
     if (port.end.layout == split_real) {
       read_lines(port, slice.in, in_, pass_.n, in_count_, pass_.n, {buffers_, slots, 1}, rows_);
     } else if (cells.part == 0) {
@@ -206,12 +210,46 @@ class PassWorker {
       scale = 1;
     }
     if (pass_.bank.bins > 0) return write_bank(slice.out, data);
-    bool both = port.end.element == Element::c64 || (core_.kind == to_real && core_.packed);
+    bool both = is_complex(port.end) || (core_.kind == to_real && core_.packed);
+    if (port.end.cosine) return write_cosine(slice.out, {data, slots, both ? -1 : 0}, scale);
     write_lines(port, slice.out, out_, pass_.n, out_count_, 0, {data, slots, both ? -1 : 0}, scale,
                 rows_);
     if (port.end.layout == split_real)
       write_lines(port, slice.out, out_, pass_.n, out_count_, pass_.n, {data, slots, 1}, scale,
                   rows_);
+  }
+
+  static bool is_complex(const End& end) {
+    return end.element == Element::c64 || (end.cosine && end.layout == hermitian);
+  }
+
+  // The filters' buffer is free in a pass that is alone.
+  Cells in_own_order() const { return {buffers_ + core_.slots, core_.natural_slots, -1}; }
+
+  void read_cosine(const Lines& lines, Cells cells) {
+    CosineEnd end = {pass_.in, pass_.n, in_count_, pass_.first, cells};
+    if (pass_.alone) {
+      read_lines(pass_.in, lines, in_, pass_.n, pass_.n, 0, in_own_order(), rows_);
+      return end.read(BufferedSamples{&in_own_order()[0]});
+    }
+    with_float_type<float>(pass_.in.end.element, [&]<typename Stored>(Stored*) {
+      end.read(
+          ScatteredSamples<Stored>{pass_.in, lines, static_cast<Stored*>(const_cast<void*>(in_))});
+    });
+  }
+
+  void write_cosine(const Lines& lines, Cells cells, float scale) {
+    const Port& port = pass_.out;
+    CosineEnd end = {port, pass_.n, out_count_, pass_.first, cells};
+    if (pass_.alone) {
+      end.write(BufferedSamples{&in_own_order()[0]}, scale, false);
+      return write_lines(port, lines, out_, pass_.n, pass_.n, 0, in_own_order(), 1, rows_);
+    }
+    auto columns = load_as<Vec<int32_t>>(lines.columns);
+    with_float_type<float>(port.end.element, [&]<typename Stored>(Stored*) {
+      end.write(ScatteredSamples<Stored>{port, lines, static_cast<Stored*>(out_)}, scale,
+                (columns != 0) & (2 * columns != port.period));
+    });
   }
 
   void write_bank(const Lines& lines, const Points* powers) const {

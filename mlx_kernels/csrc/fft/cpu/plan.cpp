@@ -126,6 +126,9 @@ CpuLineFft CpuPlan::prepare(const LineFft& line_fft) {
     slots[c.points] = stride + 1;
     return slots.data();
   };
+  std::vector<int>& natural = slots_.emplace_back(c.points + 1);
+  std::iota(natural.begin(), natural.end(), 0);
+  c.natural_slots = natural.data();
   c.first_slots = first.data(), c.last_slots = last.data();
   c.in_slots = of_points(line_fft.algorithm == stockham ? first : last),
   c.out_slots = of_points(last);

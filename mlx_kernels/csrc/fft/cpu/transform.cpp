@@ -33,8 +33,8 @@ CpuTransform::CpuTransform(const Job& job) : job_(job), plan_(CpuPlan::of(job)) 
     passes_.push_back({plan_->line_ffts[passes_.size()], pass.in, pass.out, job.n, pass.inner,
                        pass.outer, plan_->tree.bundle, pass.twiddle, pass.twiddle_length,
                        passes.size() == 1, plan_->tree.chirped, pass.scale, pass.edge, job.power,
-                       plan_->weights->data(), job_.batch.data(), int(job_.batch.size()),
-                       job.bank});
+                       plan_->weights->data(), job_.batch.data(), int(job_.batch.size()), job.bank,
+                       job.first});
   }
 }
 
@@ -43,7 +43,7 @@ void CpuTransform::run(CpuArrays arrays) const {
   const End& out = job_.out;
   // Only gradients have samples that no position reaches.
   if (job_.purpose == Purpose::transform && job_.bank.bins == 0 &&
-      out.samples.count > passes_.back().out.limit)
+      out.samples.count > (out.cosine ? job_.n : passes_.back().out.limit))
     std::memset(arrays.out, 0, batch * out.samples.count * info(out.element).bytes);
   int64_t row = job_.batch[0].extent, rest = row % tile_lines;
   bool across = job_.in_across() || job_.out_across();

@@ -7,6 +7,7 @@ namespace {
 // Whether a complex value, or a pair of real samples, can be moved in one access.
 bool is_aligned(const Job& job, const Port& port, int64_t Dim::* stride) {
   const End& end = port.end;
+  if (end.cosine) return false;
   if (end.element == Element::c64) return end.misalignment % 8 == 0;
   int64_t bits = end.samples.offset | end.samples.shift | end.samples.hop |
                  end.misalignment / info(end.element).bytes;
@@ -18,7 +19,7 @@ bool is_aligned(const Job& job, const Port& port, int64_t Dim::* stride) {
 Config configure(const Job& job, const Port& port, bool reads) {
   const End& end = port.end;
   const Samples& samples = end.samples;
-  int reach = end.layout == split_real ? 2 * port.limit : port.limit;
+  int reach = end.cosine ? job.n : end.layout == split_real ? 2 * port.limit : port.limit;
   int64_t last_shift = samples.shift;
   for (const Dim& dim : job.batch) last_shift += samples.hop * dim.frame_step * (dim.extent - 1);
   bool inside = port.is_scratch || (samples.shift >= 0 && last_shift + reach <= samples.count);
@@ -32,6 +33,7 @@ Config configure(const Job& job, const Port& port, bool reads) {
       .flag("complex", end.element == Element::c64)
       .flag("aligned", is_aligned(job, port, reads ? &Dim::in_stride : &Dim::out_stride))
       .flag("conjugates", end.conjugates)
+      .flag("cosine", end.cosine)
       .flag("weighted", port.weighted)
       .flag("limited", port.limited)
       .flag("mirrors", port.period > 0)

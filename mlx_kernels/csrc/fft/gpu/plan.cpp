@@ -105,7 +105,7 @@ void GpuTransform::add(int64_t first, int64_t end) {
                        pass.scale,
                        pass.edge,
                        job_.power,
-                       0,
+                       job_.first,
                        job_.window,
                        job_.bank};
       // A dense output holds the whole run, and each piece goes after the one before it.

@@ -23,9 +23,12 @@ void bind_fft(nb::module_& module) {
   nb::class_<TransformSettings>(module, "Fft")
       .def("__init__",
            [](TransformSettings* self, int n, bool real, bool inverse, double scale, int axis,
-              int fixed) {
-             new (self) TransformSettings{Direction::usual(n, real, inverse, scale), axis,
-                                          inverse ? 0 : fixed, inverse ? fixed : 0};
+              int fixed, bool conjugated, float cosine) {
+             Direction direction = Direction::usual(n, real, inverse, scale);
+             if (cosine) direction = {n, true, inverse, scale};
+             direction.conjugated = conjugated, direction.cosine = cosine;
+             new (self)
+                 TransformSettings{direction, axis, inverse ? 0 : fixed, inverse ? fixed : 0};
            })
       .def(
           "apply",

@@ -116,9 +116,9 @@ class Transform : public Op {
 mx::array transform(const mx::array& a, const TransformSettings& settings,
                     const std::optional<mx::array>& like, mx::Stream stream) {
   const Direction& direction = settings.direction;
-  mx::Dtype dtype = like                                  ? like->dtype()
-                    : direction.real && direction.inverse ? mx::float32
-                                                          : mx::complex64;
+  mx::Dtype dtype = like                                                        ? like->dtype()
+                    : direction.cosine || (direction.real && direction.inverse) ? mx::float32
+                                                                                : mx::complex64;
   std::vector<mx::array> inputs = {a};
   if (like) inputs.push_back(mx::stop_gradient(*like, stream));
   return Op::apply(std::make_shared<Transform>(stream, settings, dtype), std::move(inputs), dtype);

@@ -5,7 +5,7 @@
 namespace mk::fft {
 
 void Direction::describe(std::string& key) const {
-  append(key, n, real, inverse, scale, edge);
+  append(key, n, real, inverse, scale, edge, conjugated, cosine);
 }
 
 Job Direction::job(End in, End out) const {
@@ -17,6 +17,8 @@ Job Direction::job(End in, End out) const {
   if (real) (inverse ? job.in : job.out).layout = hermitian;
   job.in.conjugates = inverse;
   job.out.conjugates = inverse && !real;
+  (inverse ? job.in : job.out).conjugates ^= conjugated;
+  job.in.cosine = job.out.cosine = cosine, job.first = cosine;
   // A transform to real samples counts every bin twice but the two real ones.
   job.scale = job.kind == to_real ? scale / 2 : scale;
   job.edge = job.kind == to_real ? edge * 2 : edge;

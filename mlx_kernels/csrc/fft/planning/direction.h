@@ -11,15 +11,18 @@ struct Direction {
   bool real;  // the samples are, and the spectrum ends in the middle
   bool inverse;
   double scale;
-  float edge = 1;  // of a real spectrum's two real bins; 1 at all others
+  float edge = 1;           // of a real spectrum's two real bins; 1 at all others
+  bool conjugated = false;  // whether the spectrum is stored as its conjugate
+  // If not 0, this is the cosine transform of type 2, and that is its first coefficient's factor.
+  float cosine = 0;
 
   // As NumPy means them: `scale` is the whole factor of the transform or of its inverse.
   static Direction usual(int n, bool real, bool inverse, double scale) {
     return real && inverse ? Direction{n, true, true, 2 * scale, 0.5}
                            : Direction{n, real, inverse, scale};
   }
-  Direction adjoint() const { return {n, real, !inverse, scale, edge}; }
-  int bins() const { return real ? n / 2 + 1 : n; }
+  Direction adjoint() const { return {n, real, !inverse, scale, edge, conjugated, cosine}; }
+  int bins() const { return real && !cosine ? n / 2 + 1 : n; }
 
   void describe(std::string& key) const;
   Job job(End in, End out) const;

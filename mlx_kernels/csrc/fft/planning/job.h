@@ -26,6 +26,7 @@ struct Job {
   Window window = {};         // none if it is empty
   float power = 0;            // if not 0, magnitudes to this power are written
   Filterbank bank = {};       // none if it has no bins
+  float first = 1;            // the factor of a cosine transform's first coefficient
   int fixed_lengths[2] = {};  // a spectrum's passes before the last are those of its convolution
 
   // Whether an end's neighbours in memory belong to different transforms.

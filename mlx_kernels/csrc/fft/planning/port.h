@@ -14,7 +14,8 @@ struct End {
   Layout layout = plain;
   Padding padding = pad_zeros;
   bool conjugates = false;
-  bool dense = false;  // it holds only the transforms of one run, one after another
+  bool cosine = false;  // see metal/fft/cosine.h
+  bool dense = false;   // it holds only the transforms of one run, one after another
 };
 
 // Element i of line (inner, outer) has the position inner * inner_step + outer * outer_step +
