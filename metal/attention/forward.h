@@ -2,6 +2,7 @@
 // in Dao, "FlashAttention-2" (2023). Only the steps that the masks keep are loaded.
 #pragma once
 
+#include "metal/attention/register_tiles.h"
 #include "metal/attention/scores.h"
 
 namespace mk {
@@ -18,14 +19,16 @@ struct OnlineSoftmax {
   MK_INLINE void start() thread {
     peaks[0] = peaks[1] = minus_infinity();
     totals[0] = totals[1] = 0.0f;
+    shrinks[1] = 1.0f;
   }
 
   // Turns a step's products into weights.
-  MK_INLINE void weigh(const thread Tiles<C>& tiles, thread typename Rule::Tile& scores) thread {
+  template <typename Operands>
+  MK_INLINE void weigh(const thread Operands& tiles, thread typename Rule::Tile& scores) thread {
     float scale = tiles.schedule.arrays.header().scale;
     Rule::finish(tiles, scores, scores);
     MK_UNROLL
-    for (int h = 0; h < 2; h++) {
+    for (int h = 0; h < Rule::own_rows; h++) {
       float peak = max(peaks[h], Rule::as_reference(scores.largest_of_line(h), scale));
       float reference = peak == minus_infinity() ? 0.0f : peak;
       MK_UNROLL
@@ -65,7 +68,8 @@ struct OnlineSoftmax {
 
 template <typename C>
 MK_INLINE void forward(MK_ATTENTION_ARGUMENTS) {
-  Tiles<C> tiles = {{MK_ATTENTION_ARRAYS}};
+  typename Either<C::in_registers, RegisterTiles<C>, Tiles<C> >::Type tiles = {
+      {MK_ATTENTION_ARRAYS}};
   const thread Schedule<C>& schedule = tiles.schedule;
   const thread Arrays<C>& arrays = tiles.schedule.arrays;
   tiles.start(memory, position);
@@ -76,7 +80,7 @@ MK_INLINE void forward(MK_ATTENTION_ARGUMENTS) {
 
   // With C::lag, the matrix units add one step's values while the next step's weights are found.
   typename Side<C, 0>::Scores scores;
-  decltype(scores.as_operand()) weights;
+  decltype(tiles.as_weights(scores)) weights;
   for (bool pending = false, more = true; more;) {
     more = tiles.next();
     bool works = more && !tiles.team_skips();
@@ -89,13 +93,13 @@ MK_INLINE void forward(MK_ATTENTION_ARGUMENTS) {
       scores.template wait<1>();
       softmax.rescale(sums);
       sums.template wait<0>();
-      weights = scores.as_operand();
+      weights = tiles.as_weights(scores);
     } else if (works) {
       tiles.template multiply<0>(scores);
       scores.template wait<0>();
       softmax.weigh(tiles, scores);
       softmax.rescale(sums);
-      weights = scores.as_operand();
+      weights = tiles.as_weights(scores);
     }
     if (C::lag > 0 ? pending && !works : works) {
       tiles.template add_weighted<1, C::lag>(sums, weights);
@@ -105,7 +109,7 @@ MK_INLINE void forward(MK_ATTENTION_ARGUMENTS) {
   }
 
   MK_UNROLL
-  for (int h = 0; h < 2; h++) {
+  for (int h = 0; h < Scores<C>::own_rows; h++) {
     uint row = schedule.first_row + tiles.row() + 8 * h;
     uint head = schedule.first_head + row % C::packed_heads;
     float sink = minus_infinity();

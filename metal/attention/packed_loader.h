@@ -3,7 +3,7 @@
 // decodes them later.
 #pragma once
 
-#include "metal/attention/schedule.h"
+#include "metal/attention/packed_array.h"
 #include "metal/quantized/staging.h"
 
 namespace mk {
@@ -12,9 +12,10 @@ namespace attention {
 template <typename C, int Number, typename Tile, int Width>
 struct PackedLoader {
   using T = typename C::T;
-  using Format = typename Either<Number == 0, typename C::KeyFormat, typename C::ValueFormat>::Type;
+  using Array = PackedArray<C, Number>;
+  using Format = typename Array::Format;
   using Run = quantized::Run<Format>;
-  MK_CONST uint size = Number == 0 ? C::key_size : C::value_size;
+  MK_CONST uint size = Array::size;
   MK_CONST uint per_line = Width / Run::length, runs = C::step * per_line;
   MK_CONST int count = ceil_div(runs, C::threads);
   using Staging = quantized::Staging<Format, runs, C::stages, 0>;
@@ -30,33 +31,17 @@ struct PackedLoader {
 
   // Then a thread's runs are all at one place in their lines.
   MK_CONST bool is_regular = C::threads % (4 * per_line) == 0;
-  MK_CONST Role words = Number == 0 ? role_k : role_v;
-  MK_CONST Role scales = Number == 0 ? role_k_scales : role_v_scales;
-  MK_CONST Role biases = Number == 0 ? role_k_biases : role_v_biases;
 
   uint index, first_value;
-  quantized::Source<Format> in_first_row;
+  Array array;
 
   MK_INLINE void start(const thread Schedule<C>& schedule, uint thread_index, uint value) thread {
     index = thread_index, first_value = value;
-    in_first_row = source_at(schedule, first_value + value_of(index));
+    array.start(schedule, first_value + value_of(index));
   }
 
   static MK_INLINE uint value_of(uint number) {
     return (number % (4 * per_line) / (4 * across) * across + number % across) * Run::length;
-  }
-
-  static MK_INLINE quantized::Source<Format> source_at(const thread Schedule<C>& schedule,
-                                                       uint value) {
-    const thread Arrays<C>& arrays = schedule.arrays;
-    uint head = schedule.key_head, group = value / Format::group;
-    return {as_base((Number == 0 ? arrays.k : arrays.v) +
-                    arrays.at(words, head, 0, value * Format::bits / 32)),
-            arrays.header().strides[words].column,
-            as_base((Number == 0 ? arrays.k_scales : arrays.v_scales) +
-                    arrays.at(scales, head, 0, group)),
-            as_base((Number == 0 ? arrays.k_biases : arrays.v_biases) +
-                    arrays.at(biases, head, 0, group))};
   }
 
   MK_INLINE Place place(const thread Schedule<C>& schedule, Step step, uint i) const thread {
@@ -65,13 +50,11 @@ struct PackedLoader {
     uint line = number / (4 * per_line) * 4 + number / across % 4 +
                 (is_regular ? i * C::threads / per_line : 0);
     uint key = schedule.key_of(step.first_column + line);
-    quantized::Source<Format> from = in_first_row;
-    if (!is_regular) from = source_at(schedule, first_value + value);
-    return {line,
-            value,
+    Array own = array;
+    if (!is_regular) own.start(schedule, first_value + value);
+    return {line, value,
             key < arrays.header().keys && (Width == size || first_value + value < size),
-            {arrays.row_of(from.words, words, key), from.word_stride,
-             arrays.row_of(from.scale, scales, key), arrays.row_of(from.bias, biases, key)}};
+            own.of_key(schedule, key)};
   }
 
   MK_INLINE bool has_run(int i) const thread {

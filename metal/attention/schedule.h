@@ -8,6 +8,7 @@
 #pragma once
 
 #include "metal/attention/arrays.h"
+#include "metal/walk/walk.h"
 
 namespace mk {
 namespace attention {
@@ -47,7 +48,7 @@ struct Schedule {
     constexpr uint per_query = ceil_div(C::packed_heads, C::rows);
     first_row = C::listed ? tile / per_query * C::packed_heads + tile % per_query * C::rows
                           : tile * C::rows;
-    team = position.index / (2 * C::team_rows);
+    team = position.index / (C::threads / teams);
     arrays.select(line / lines_per_item);
 
     Band band = arrays.band();
@@ -84,6 +85,14 @@ struct Schedule {
       return column < columns() ? key : ~0u;
     }
     return column;
+  }
+
+  // After the last step, its flags are 0.
+  MK_INLINE Step next_step(thread Walk<1, true>& walk, uint lane) const thread {
+    uint number = walk.next(*this, lane), kept = walk.flags(number);
+    Step step = step_at(number);
+    step.flags = number < end() ? kept : 0;
+    return step;
   }
 
   // The rest is for a Walk, which counts steps.

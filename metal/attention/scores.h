@@ -16,6 +16,7 @@ template <typename C>
 struct Scores {
   using Math = MathFor<typename C::T>;
   using Tile = typename Side<C, 0>::Scores;
+  MK_CONST int own_rows = C::rows > 8 ? 2 : 1;  // that a thread has
 
   static MK_INLINE float as_reference(float score, float scale) {
     return C::plain ? score * (scale * log2_e) : score;
@@ -36,7 +37,8 @@ struct Scores {
   }
 
   // Scales, caps and masks the products. The backward pass gets the cap's derivative.
-  static MK_INLINE void finish(const thread Tiles<C>& tiles, thread Tile& scores,
+  template <typename Operands>
+  static MK_INLINE void finish(const thread Operands& tiles, thread Tile& scores,
                                thread Tile& cap_slopes) {
     constant Header& header = tiles.schedule.arrays.header();
     MK_UNROLL
@@ -53,7 +55,7 @@ struct Scores {
     if (!(step.flags & mixed_for_team)) return;
     const thread Schedule<C>& schedule = tiles.schedule;
     MK_UNROLL
-    for (int h = 0; h < 2; h++) {
+    for (int h = 0; h < own_rows; h++) {
       uint row = schedule.last_row(schedule.first_row + tiles.row() + 8 * h + 1) / C::packed_heads;
       RowMask<C> mask;
       mask.start(schedule, step.head, row, step.first_column + fragment_column(tiles.lane()));

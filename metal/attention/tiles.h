@@ -9,7 +9,6 @@
 
 #include "metal/attention/packed_loader.h"
 #include "metal/portable/tile_product.h"
-#include "metal/walk/walk.h"
 
 namespace mk {
 namespace attention {
@@ -72,6 +71,9 @@ struct Tiles {
   MK_INLINE uint row() const thread { return index / simd_lanes * 16 + fragment_row(lane()); }
   MK_INLINE Step step() const thread { return steps[0]; }
   MK_INLINE bool team_skips() const thread { return stays && !(steps[0].flags & kept_by_team); }
+  static MK_INLINE auto as_weights(const thread typename First::Scores& scores) {
+    return scores.as_operand();
+  }
 
   MK_INLINE void start(threadgroup float* all_memory, Position position) thread {
     memory = reinterpret_cast<threadgroup T*>(all_memory);
@@ -184,10 +186,8 @@ struct Tiles {
   }
 
   MK_INLINE Step fetch(uint to_stage) thread {
-    uint number = walk.next(schedule, lane()), flags = walk.flags(number);
-    Step step = schedule.step_at(number);
-    if (number < schedule.end()) {
-      step.flags = flags;
+    Step step = schedule.next_step(walk, lane());
+    if (step.flags != 0) {
       if constexpr (C::packed && ahead > 0) {
         keys.stage(schedule, step, to_stage, codes<0>());
         values.stage(schedule, step, to_stage, codes<1>());

@@ -56,6 +56,11 @@ MK_INLINE uint pair_of_bytes(uint low, uint high, int byte) {
 
 #endif
 
+template <typename T>
+MK_INLINE uint pair_of(T low, T high) {
+  return uint(as_type<ushort>(high)) * 0x10000u + as_type<ushort>(low);
+}
+
 // (a & mask) | b. Written so, CUDA takes two instructions if both are constants.
 MK_INLINE uint mask_and_set(uint a, uint mask, uint b) {
 #if defined(__METAL_VERSION__)

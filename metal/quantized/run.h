@@ -20,20 +20,19 @@ struct Source {
 
 // F has a format's coding, bits and group, the types Scale and Bias, has_bias, words_per_load, and
 // in_pairs, which says that the GPU has arithmetic on pairs.
-template <typename F>
+template <typename F, int Length = run_length(F::bits, F::group)>
 struct Run {
-  MK_CONST int length = run_length(F::bits, F::group);
-  MK_CONST int word_count = length * F::bits / 32;
+  MK_CONST int length = Length, word_count = length * F::bits / 32;
+  MK_CONST int width = (F::words_per_load | word_count) & -(F::words_per_load | word_count);
   MK_CONST uint code_mask = (1u << F::bits) - 1;
 
   // Nothing is converted before it is used, so that loads do not wait.
-  Pack<uint, F::words_per_load> packs[word_count / F::words_per_load];
+  Pack<uint, width> packs[word_count / width];
   typename F::Scale stored_scale;
   typename F::Bias stored_bias;
 
   // A run that is not present is not read, and decodes to zeros.
   MK_INLINE void load(bool present, Source<F> from) thread {
-    constexpr int width = F::words_per_load;
     MK_UNROLL
     for (int i = 0; i < word_count / width; i++) {
       packs[i] =
@@ -56,26 +55,32 @@ struct Run {
     }
   }
 
-  // Values 2 i and 2 i + 1, in half precision. A code is put into the fraction of a float, which
-  // takes no conversion, as in Kim and others, "Who says elephants can't run" (2022).
+  // Values 2 i and 2 i + 1, in half precision.
   template <typename T>
   MK_INLINE uint pair(int i) const thread {
+    return pair_with<T>(*this, 2 * i, 1);
+  }
+
+  // Value i, and the other run's value i + gap. A code is put into the fraction of a float, which
+  // takes no conversion, as in Kim and others, "Who says elephants can't run" (2022).
+  template <typename T>
+  MK_INLINE uint pair_with(const thread Run& other, int i, int gap = 0) const thread {
     constexpr int fraction = FractionBits<T>::count, both = 0x10001;
     constexpr uint one = (0x3fffu >> fraction) << fraction, minus_zero = 0x8000u * both;
     // The scales of mxfp8 are often too small for float16, although its values are not.
     constexpr bool fits = F::coding == affine ? F::bits <= fraction : F::bits == 4 || fraction == 7;
     if constexpr (!F::in_pairs || !fits) {
-      return pack_pair<T>(value(2 * i), value(2 * i + 1));
+      return pack_pair<T>(value(i), other.value(i + gap));
     } else {
-      int bit = 2 * i * F::bits, shift = bit % 8;
-      uint codes = pair_of_bytes(bits_from(bit / 32, shift), bits_from(bit / 32, shift + F::bits),
-                                 bit % 32 / 8);
+      int bit = i * F::bits, shift = bit % 8;
+      uint codes = pair_of_bytes(bits_from(bit / 32, shift),
+                                 other.bits_from(bit / 32, shift + gap * F::bits), bit % 32 / 8);
       if constexpr (F::coding == affine) {
         constexpr uint offset = (one + (fraction << fraction)) * both;  // 2^fraction
         uint whole = multiply_add_pairs(T(), mask_and_set(codes, code_mask * both, offset),
                                         one * both, offset | minus_zero);
-        return multiply_add_pairs(T(), whole, uint(as_type<ushort>(stored_scale)) * both,
-                                  uint(as_type<ushort>(stored_bias)) * both);
+        return multiply_add_pairs(T(), whole, pair_of(stored_scale, other.stored_scale),
+                                  pair_of(stored_bias, other.stored_bias));
       } else {
         // The sign goes to the top, and the rest to where the exponent ends. That is the value
         // times a power of two.
@@ -86,7 +91,7 @@ struct Run {
         if (F::bits == 8) tiny |= ((sizes + both) & 0x80 * both) * 0xff;  // NaN
         uint exact =
             multiply_add_pairs(T(), tiny, (2 * one - (bias << fraction)) * both, minus_zero);
-        return multiply_add_pairs(T(), exact, pack_pair<T>(scale(), scale()), minus_zero);
+        return multiply_add_pairs(T(), exact, pack_pair<T>(scale(), other.scale()), minus_zero);
       }
     }
   }
@@ -116,7 +121,7 @@ struct Run {
   }
 
   MK_INLINE uint word(int i) const thread {
-    return i < word_count ? packs[i / F::words_per_load].values[i % F::words_per_load] : 0;
+    return i < word_count ? packs[i / width].values[i % width] : 0;
   }
 
   MK_INLINE uint bits_from(int first_word, int shift) const thread {

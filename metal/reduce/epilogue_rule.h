@@ -76,9 +76,7 @@ struct EpilogueRule {
     }
     if constexpr (counts_ties(Mode)) {
       // A row with NaN has no ties, and gets 0 / 0 throughout.
-      V zero = number(0), one = number(1);
-      V sign = Mode != absmax_gradient ? one : x > zero ? one : x < zero ? -one : zero;
-      return (tie_key<Mode, Math>(x) == base ? sign : zero) * by;
+      return (tie_key<Mode, Math>(x) == base ? tie_slope<Mode, Math>(x) : number(0)) * by;
     }
     V p = Math::exp(x - base) * by;
     if (Mode == softmax_gradient) return p * (weight - centre);

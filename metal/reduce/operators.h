@@ -23,7 +23,15 @@ constexpr bool finds_index(int op) {
 // The extreme that a gradient looks for is the largest of these.
 template <int Mode, typename Math, typename V>
 MK_INLINE V tie_key(V x) {
-  return Mode == min_gradient ? -x : Mode == absmax_gradient ? Math::magnitude(x) : x;
+  constexpr int mode = gradient_mode(Mode);
+  return mode == min_gradient ? -x : mode == absmax_gradient ? Math::magnitude(x) : x;
+}
+
+// The extreme's derivative by a value that is tied for it.
+template <int Mode, typename Math, typename V>
+MK_INLINE V tie_slope(V x) {
+  V zero = Math::template number<V>(0), one = Math::template number<V>(1);
+  return gradient_mode(Mode) != absmax_gradient ? one : x > zero ? one : x < zero ? -one : zero;
 }
 
 // A complex value's imaginary part comes beside it, where a gradient's weight would. Of moderate
@@ -43,6 +51,7 @@ struct Reducer {
                                             : Slot;
   MK_CONST bool takes_max = Op == op_max || Op == op_argmax || Op == op_any || counts_ties(Mode);
   MK_CONST bool takes_min = Op == op_min || Op == op_argmin || Op == op_all;
+  MK_CONST bool weighs_by_softmax = Mode == softmax_gradient || Mode == logsumexp_tangent;
   MK_CONST bool spreads = Op == op_var || Op == op_std;
   MK_CONST bool multiplies = Op == op_prod && Math::template fraction_bits<V>() > 0;
   MK_CONST bool orders_parts = is_complex && (Op == op_min || Op == op_max || finds_index(Op));
@@ -53,11 +62,12 @@ struct Reducer {
 
   // How many of a state's a, b, c and d the operator uses, and whether it uses the index.
   MK_CONST int state_values = spreads || Mode == prod_gradient || is_norm_gradient(Mode) ? 4
-                              : sums_weights(Mode) || (multiplies && is_complex) ? 3
+                              : sums_weights(Mode) || (multiplies && is_complex)         ? 3
                               : Op == op_logsumexp || Op == op_mean || multiplies || orders_parts
                                   ? 2
                                   : 1;
-  MK_CONST bool uses_index = finds_index(Op) || multiplies || orders_parts || is_norm_gradient(Mode) ||
+  MK_CONST bool uses_index = finds_index(Op) || multiplies || orders_parts ||
+                             is_norm_gradient(Mode) ||
                              (spreads && (Kind != moderate_values || Mode != no_epilogue));
 
   // The input type's range.
@@ -144,13 +154,17 @@ struct Reducer {
     V total = combine_all<N>(x);
 
     if constexpr (counts_ties(Mode)) {
-      // a is the extreme, and b how often it occurs.
+      // a is the extreme, b how often it occurs, and c the sum of those values' tangents.
+      V moves[N];
       MK_UNROLL
       for (int i = 0; i < N; i++) {
         V tied = x[i] == total ? number(1) : number(0);
         x[i] = Masked ? (kept[i] ? tied : number(0)) : tied;
+        moves[i] = number(0);
+        if constexpr (is_tangent(Mode))
+          moves[i] = x[i] != number(0) ? tie_slope<Mode, Math>(values[i]) * beside[i] : number(0);
       }
-      s = merge(s, S{total, pairwise_sum<N>(x), s.c, s.d, s.index});
+      s = merge(s, S{total, pairwise_sum<N>(x), pairwise_sum<N>(moves), s.d, s.index});
     } else if constexpr (Op == op_logsumexp) {
       // a is the peak, b the sum of exponentials below it, and c the sum that a gradient needs.
       V peak = combine(s.a, total), base = finite(peak), shrink = Math::exp(s.a - base);
@@ -162,9 +176,9 @@ struct Reducer {
         MK_UNROLL
         for (int i = 0; i < N; i++) {
           V weight = Masked ? (kept[i] ? beside[i] : number(0)) : beside[i];
-          x[i] = Mode == softmax_gradient ? x[i] * weight : weight;
+          x[i] = weighs_by_softmax ? x[i] * weight : weight;
         }
-        s.c = (Mode == softmax_gradient ? s.c * shrink : s.c) + pairwise_sum<N>(x);
+        s.c = (weighs_by_softmax ? s.c * shrink : s.c) + pairwise_sum<N>(x);
       }
     } else {
       I index = no_index();
@@ -188,12 +202,13 @@ struct Reducer {
       return either(precedes(t, s), t, s);
     } else if constexpr (counts_ties(Mode)) {
       V peak = combine(s.a, t.a);
-      return S{peak, (s.a == peak ? s.b : number(0)) + (t.a == peak ? t.b : number(0)), s.c, s.d,
-               s.index};
+      V zero = number(0), moves = (s.a == peak ? s.c : zero) + (t.a == peak ? t.c : zero);
+      return S{peak, (s.a == peak ? s.b : zero) + (t.a == peak ? t.b : zero),
+               is_tangent(Mode) ? moves : s.c, s.d, s.index};
     } else if constexpr (Op == op_logsumexp) {
       V peak = combine(s.a, t.a), base = finite(peak);
       V ours = Math::exp(s.a - base), theirs = Math::exp(t.a - base);
-      V weights = Mode == softmax_gradient ? s.c * ours + t.c * theirs : s.c + t.c;
+      V weights = weighs_by_softmax ? s.c * ours + t.c * theirs : s.c + t.c;
       return S{peak, s.b * ours + t.b * theirs, sums_weights(Mode) ? weights : s.c, s.d, s.index};
     } else {
       V value = combine(s.a, t.a);
@@ -226,6 +241,9 @@ struct Reducer {
       return Op == op_std ? Moments::deviation(s, ddof) : Moments::variance(s, ddof);
     } else if constexpr (multiplies) {
       return Product<V, I, Math, factors>::real_part(s);
+    } else if constexpr (is_tangent(Mode)) {
+      // As in a gradient, a row with nothing in it gives 0, and NaN or an infinite sum gives NaN.
+      return (s.b == number(0)) & (s.a == s.a) ? number(0) : s.c / (s.b + (s.b - s.b));
     } else if constexpr (Op == op_logsumexp) {
       return finite(s.a) + Math::log(s.b);
     } else {

@@ -41,6 +41,11 @@ enum Epilogue {
   prod_gradient,         // the product of the other values, times w
   softmax_gradient,      // p * (w - sum(p * w))
   log_softmax_gradient,  // w - p * sum(w)
+  // These write one output for the row, the sum of p * w, which is the tangent of their reduction.
+  logsumexp_tangent,
+  min_tangent,
+  max_tangent,
+  absmax_tangent,
   // Norms have their epsilon for ddof. Where they have a second operand, it takes a mask's place.
   rms_norm,             // x / rms * w
   layer_norm,           // (x - mean) / std * w + second
@@ -53,8 +58,21 @@ constexpr bool is_weighted(int mode) {
   return mode >= logsumexp_gradient;
 }
 
+constexpr bool is_tangent(int mode) {
+  return mode >= logsumexp_tangent && mode <= absmax_tangent;
+}
+
+constexpr bool walks_again(int mode) {
+  return mode != no_epilogue && !is_tangent(mode);
+}
+
+// The gradient whose p a tangent has. Other modes stay as they are.
+constexpr int gradient_mode(int mode) {
+  return is_tangent(mode) ? mode - logsumexp_tangent + logsumexp_gradient : mode;
+}
+
 constexpr bool counts_ties(int mode) {
-  return mode >= min_gradient && mode <= absmax_gradient;
+  return gradient_mode(mode) >= min_gradient && gradient_mode(mode) <= absmax_gradient;
 }
 
 constexpr bool normalizes(int mode) {

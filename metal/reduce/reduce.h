@@ -18,7 +18,7 @@ MK_INLINE bool reduce_tile(thread Reader<C>& reader, const device uint8_t* saved
   using Index = typename C::Index;
   constant Header& header = reader.params->header;
   Index group = Index(header.first_group) + position.group;
-  Index splits = C::saves || (C::restores && C::epilogue != no_epilogue) ? Index(header.splits) : 1;
+  Index splits = C::saves || (C::restores && walks_again(C::epilogue)) ? Index(header.splits) : 1;
   Index split = group % splits;
   reader.start(group / splits, position.index);
   Index first = split * Index(header.share) + reader.lane;
@@ -54,7 +54,7 @@ MK_INLINE bool reduce_tile(thread Reader<C>& reader, const device uint8_t* saved
       return false;
   }
 
-  if constexpr (C::epilogue != no_epilogue && !C::saves) {
+  if constexpr (walks_again(C::epilogue) && !C::saves) {
     auto out = reinterpret_cast<device typename C::RealOut*>(outs.of[op_logsumexp]);
     auto staged = reinterpret_cast<threadgroup typename C::RealOut*>(memory);
     write_epilogue(reader, states, out, staged, first, end);

@@ -105,7 +105,7 @@ struct States {
         barrier();
         if (lane % shuffled_lanes == 0) shared[lane / shuffled_lanes] = states[r];
         barrier();
-        if (lane == 0 || C::epilogue != no_epilogue) {
+        if (lane == 0 || walks_again(C::epilogue)) {
           states[r] = shared[0];
           for (uint slot = 1; slot < slots; slot++) states[r] = R::merge(states[r], shared[slot]);
         }

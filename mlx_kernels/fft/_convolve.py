@@ -52,8 +52,8 @@ def fftconvolve(
     along = (axis_from_end(op, axis, rank),) if axes is None else reduced_axes(op, axes, rank)
     if not along or -min(along) > min(a.ndim, b.ndim):
         raise ValueError(
-            f"[{op}] Shapes {a.shape} and {b.shape} must both have axis {axis if axes is None else axes}. "
-            "Add axes of size 1 to the shorter."
+            f"[{op}] Shapes {a.shape} and {b.shape} must both have axis "
+            f"{axis if axes is None else axes}. Add axes of size 1 to the shorter."
         )
     if len(along) == 1 and a.shape[along[0]] and b.shape[along[0]]:
         return _ext.fftconvolve(a, b, chosen, along[0], stream)
@@ -65,8 +65,8 @@ def _over_axes(a: mx.array, b: mx.array, mode: str, axes: list[int], stream: Str
     lengths = [(a.shape[axis], b.shape[axis]) for axis in axes]
     if mode == "valid" and any(m > k for m, k in lengths) and any(m < k for m, k in lengths):
         raise ValueError(
-            "[fftconvolve] With mode 'valid', one array must be at least as long as the other along "
-            f"all the axes, got shapes {a.shape} and {b.shape}."
+            "[fftconvolve] With mode 'valid', one array must be at least as long as the other "
+            f"along all the axes, got shapes {a.shape} and {b.shape}."
         )
     is_complex = mx.complex64 in (a.dtype, b.dtype)
     kept = [_kept(mode, m, k) for m, k in lengths]

@@ -11,7 +11,7 @@ from mlx_kernels.fft import _checks
 from mlx_kernels.reference import Array
 
 _WINDOWS = {"hann": np.hanning, "hamming": np.hamming, "blackman": np.blackman}
-# Slaney's scale is linear up to 1 kHz, which is mel 15, and then rises by this logarithm for each mel.
+# Slaney's scale is linear up to 1 kHz, which is mel 15. Then each mel adds this to the logarithm.
 _KNEE, _STEP = 15, math.log(6.4) / 27
 
 

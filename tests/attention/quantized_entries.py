@@ -87,6 +87,16 @@ ENTRY = Entry(
             for b in (2, 3, 4, 5, 6, 8)
         ),
         case("decoding-splits", (8, 2), (1, 2500), (128, 128), group=64, sinks=True),
+        case(
+            "decoding-masked",
+            (2, 1),
+            (4, 90),
+            (32, 64),
+            batch=2,
+            dtypes=F16,
+            **plain.ALL_RESTRICTIONS,
+        ),
+        case("decoding-listed", (7, 1), (3, 90), (128, 256), bits=(5, 8), listed=40, dtypes=BF16),
         case("prompt", (2, 1), (140, 200), (128, 128), group=128, causal=True),
         case("odd-runs", (2, 2), (70, 100), (96, 160), bits=(3, 8), seen=True, dtypes=F16),
         case("wide", (2, 1), (70, 100), (256, 256), bits=(8, 6), group=64, window_size=40),

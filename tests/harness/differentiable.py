@@ -82,7 +82,12 @@ class Differentiable:
 
         The gradient is that tangent's transpose. Results that are not finite are left out.
         """
-        direction, finite = self.direction(), np.isfinite(self.reference())
+        finite = np.isfinite(self.reference())
+        # Along a direction in which the slopes cancel, only the gradient's rounding would be left.
+        direction = max(
+            (self.direction() for _ in range(1 if self.is_single() else 3)),
+            key=lambda move: np.linalg.norm(np.nan_to_num(self.derivative(move))),
+        )
         sides = [self.derivative(direction, ends=(step, 0)) for step in (SIDE_STEP, -SIDE_STEP)]
         tangent = mx.jvp(self.op, self.primals, direction)[1][0]
         got = np.where(finite, to_numpy(tangent), 0)

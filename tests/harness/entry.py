@@ -100,3 +100,5 @@ class Entry:
     differentiable: bool = True
     # Central differences cannot follow it across a tie, a threshold or silence.
     has_kinks: bool = False
+    # Where three values tie, as they often do in half precision, its slope is that of neither side.
+    ranks_values: bool = False

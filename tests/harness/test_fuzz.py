@@ -41,7 +41,8 @@ def check_random_case(seed):
     dtypes = [d for d in entry.dtypes if d != mx.float64]
     if differentiates or rng.integers(3):
         dtypes = [d for d in dtypes if mx.issubdtype(d, mx.inexact)]
-    dtypes = [d for d in dtypes if d.size >= 4 or not differentiates or how == "vjp"]
+    if differentiates and (how == "jvp" or entry.ranks_values):
+        dtypes = [d for d in dtypes if d.size >= 4]
     call = Call(entry, entry.random_case(rng), dtypes[rng.integers(len(dtypes))])
     layouts = [*views.VIEWS, *[mx.contiguous] * 3]
     call.arrays = [views.apply(layouts[rng.integers(len(layouts))], a) for a in call.arrays]

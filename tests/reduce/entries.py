@@ -71,6 +71,7 @@ def regimes(case):
         case("few-short-columns", (40, 17, 3), 1),
         case("joined-columns", (70, 5, 18), 1, where=(5, 1), dtypes=BF16 + F32),
         case("narrow-lines", (5, 600, 2), 1),
+        case("interleaved-columns", (2, 1003, 7), 1, where=(1003, 7), dtypes=(*F32, mx.int64)),
         case("narrow-split-columns", (70_001, 3), 0, dtypes=BF16 + F32),
         case("apart-axes", (6, 9, 40), (0, 2), where=(40,)),
         case("all-axes", (7, 9, 33), None),

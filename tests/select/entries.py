@@ -116,6 +116,7 @@ def entry(name, dtypes, typical, regimes, random_case, refusals, **options):
             for error, message, arguments, keywords in refusals
         ],
         has_kinks=True,
+        ranks_values=True,
         **{"seeds": range(6), "thorough": False} | options,
     )
 

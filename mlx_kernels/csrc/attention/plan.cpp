@@ -125,8 +125,8 @@ class Planner {
     Tiling t = choose_tiling(p, Pass::forward, limits_);
     // A tile's queries see a little more than one of them does.
     int64_t steps = ceil_div(std::min(p.columns, p.band_width() + t.rows + t.step), t.step);
-    int64_t simdgroups =
-        p.batch_count() * p.heads / t.packed_heads * p.tiles(t.rows) * t.parts * t.rows / 16;
+    int64_t simdgroups = p.batch_count() * p.heads / t.packed_heads * p.tiles(t.rows) * t.parts *
+                         t.threads() / simd_lanes;
     int64_t splits = std::min<int64_t>(limits_.cores * t.simdgroups_per_core / simdgroups,
                                        steps / gpu_tuning.least_split_steps);
     if (splits < 2) return add_pass(p, Pass::forward, out, lse);
@@ -144,7 +144,7 @@ class Planner {
         .type("Lse", lse.element)
         .number("value_size", p.value_size)
         .flag("writes_lse", p.settings.with_lse);
-    launch.threads = 256;
+    launch.threads = dim.extent > 64 ? power_below(limits_.max_threads) : 256;
     launch.threadgroup_bytes = 2 * launch.threads * sizeof(float);
     launch.bind({to_read(results), to_read(logarithms), out, lse});
     launch.params_type = "attention::MergeParams";
@@ -188,6 +188,7 @@ class Planner {
         .number("value_width", t.value_width)
         .number("tile_bytes", t.tile_bytes)
         .flag("wgmma", t.wgmma)
+        .flag("in_registers", t.in_registers)
         .flag("tf32", limits_.tf32 && p.element() == Element::f32)
         .flag("aligned", aligned)
         .flag("backward", pass != Pass::forward)

@@ -1,6 +1,6 @@
 #include "csrc/attention/problem.h"
 
-#include <cfloat>
+#include <limits>
 
 #include "csrc/runtime/arithmetic.h"
 #include "csrc/runtime/dims.h"
@@ -60,7 +60,7 @@ Header Problem::header() const {
   Element mask = operands[role_mask].element;
   header.hidden = mask == Element::f16    ? -65504.0f
                   : mask == Element::bf16 ? -0x1.fep127f
-                                          : -FLT_MAX;
+                                          : std::numeric_limits<float>::lowest();
   auto extents = cell_extents(*this);
   header.cell_heads = extents[0], header.cell_rows = extents[1], header.cell_columns = extents[2];
   return header;

@@ -66,9 +66,34 @@ void fit(Tiling& t, const Problem& p, Pass pass, const GpuLimits& limits) {
   }
 }
 
+// Each of four lanes must get whole words of a key, and each of eight of a value.
+bool decodes_in_registers(const Problem& p, const GpuLimits& limits) {
+  auto suits = [](int size, quantized::Format format, int lanes) {
+    return std::has_single_bit(unsigned(size)) && size <= 256 &&
+           size / lanes * format.bits % 32 == 0;
+  };
+  return p.settings.is_packed() && limits.has_pair_units && info(p.element()).bytes == 2 &&
+         p.rows_together() <= 8 && suits(p.key_size, p.settings.key_format, 4) &&
+         suits(p.value_size, p.settings.value_format, 8);
+}
+
+Tiling register_tiling(const Problem& p, const GpuLimits& limits) {
+  const auto& tuning = register_tuning;
+  int bytes =
+      (p.key_size * p.settings.key_format.bits + p.value_size * p.settings.value_format.bits) / 8;
+  int step = std::clamp<int>(power_below(tuning.step_bytes / bytes), 16, 32);
+  Tiling t{8, std::min(step, p.cell()), 1, 0, 8, p.packed_heads()};
+  t.parts = 1, t.in_registers = true;
+  t.key_part = t.key_width = p.key_size, t.value_part = t.value_width = p.value_size;
+  t.registers = std::max(p.key_size, p.value_size) > 128 ? 255 : tuning.registers;
+  t.simdgroups_per_core = limits.registers / simd_lanes / t.registers;
+  return t;
+}
+
 }  // namespace
 
 Tiling choose_tiling(const Problem& p, Pass pass, const GpuLimits& limits) {
+  if (decodes_in_registers(p, limits)) return register_tiling(p, limits);
   Tiling t{};
   t.packed_heads = pass == Pass::forward ? p.packed_heads() : 1;
   int64_t rows = pass == Pass::forward   ? p.rows_together()

@@ -14,9 +14,9 @@ struct Tiling {
   int parts, key_part, value_part, key_width, value_width;
   int tile_bytes, bytes, registers;
   int simdgroups_per_core;  // up to which the keys are split
-  bool wgmma;
+  bool wgmma, in_registers;
 
-  int threads() const { return 2 * rows; }
+  int threads() const { return std::max(2 * rows, simd_lanes); }
 };
 
 Tiling choose_tiling(const Problem& problem, Pass pass, const GpuLimits& limits);

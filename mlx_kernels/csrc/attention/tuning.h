@@ -34,6 +34,11 @@ constexpr struct {
   int simdgroups_per_core = 4, packed_simdgroups_per_core = 8, least_split_steps = 2;
 } gpu_tuning;
 
+// For few rows over packed keys, which are decoded in registers.
+constexpr struct {
+  int step_bytes = 4096, registers = 168;
+} register_tuning;
+
 constexpr struct {
   int most_decoding_rows = 12;  // up to which lanes go along a head, and not across queries
   // A problem with fewer lines than this is cut into parts, by its shape alone.

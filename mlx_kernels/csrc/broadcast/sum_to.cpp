@@ -1,47 +1,16 @@
 #include "csrc/broadcast/sum_to.h"
 
 #include "csrc/broadcast/broadcast_like.h"
-#include "csrc/broadcast/cpu_kernel.h"
+#include "csrc/broadcast/cpu.h"
 #include "csrc/broadcast/plan.h"
 #include "csrc/runtime/arithmetic.h"
 #include "csrc/runtime/cache.h"
-#include "csrc/runtime/cpu/parallel_for.h"
 #include "csrc/runtime/graph/op.h"
 #include "mlx/ops.h"
 
 namespace mk::sum_to {
 
 namespace {
-
-void run_on_cpu(const Problem& problem, const void* const* inputs, void* output) {
-  CpuSum sum = {inputs[1],
-                inputs[problem.product ? 2 : 1],
-                output,
-                problem.a,
-                problem.b,
-                problem.out,
-                problem.kept.data(),
-                problem.summed.data(),
-                int(problem.kept.size()),
-                int(problem.summed.size()),
-                problem.terms,
-                problem.rows,
-                problem.columns,
-                problem.product,
-                problem.across_outputs()};
-  int64_t line = problem.kept[0].extent;
-  int64_t piece =
-      sum.across_outputs ? std::clamp<int64_t>(line / thread_count(), 32, run_length) : 1;
-  int64_t pieces = ceil_div(line, piece);
-  CpuKernel kernel = selected_sum_to_kernel();
-  parallel_for(problem.outputs / line * pieces, piece * problem.terms,
-               [&](int64_t begin, int64_t end) {
-                 for (int64_t i = begin; i < end; i++) {
-                   int64_t start = i % pieces * piece;
-                   kernel(sum, i / pieces * line + start, std::min(piece, line - start));
-                 }
-               });
-}
 
 struct Settings {
   Blocks blocks;
@@ -150,7 +119,7 @@ class SumTo : public Op {
   CpuTask cpu_task() const override {
     return [settings = settings_](const Views& views, const void* const* inputs,
                                   void* const* outputs) {
-      run_on_cpu(problem_of(views, settings), inputs, outputs[0]);
+      run_on_cpu(problem_of(views, settings), inputs[1], inputs[views.size() - 1], outputs[0]);
     };
   }
 

@@ -73,6 +73,15 @@ class Operands {
   T rhs_scale(int64_t depth, int64_t column) const {
     return value(role_rhs_mask, depth, column, p_.k_shift, p_.n_shift);
   }
+  // Those of `count` neighbouring blocks along k, or along the rows.
+  void read_lhs_scales(int64_t row, int64_t depth, bool along_k, int count, T* to) const {
+    auto [row_stride, column_stride] = p_.strides[role_lhs_mask];
+    int64_t at = offset(role_lhs_mask, row, depth, p_.m_shift, p_.k_shift);
+    with_real_type(p_.elements[role_lhs_mask], p_.data[role_lhs_mask], [&](auto* data) {
+      __builtin_prefetch(data + at + count);
+      read_run(data + at, along_k ? column_stride : row_stride, count, to);
+    });
+  }
   T threshold(int64_t depth, int64_t column) const {
     return p_.data[role_threshold] ? value(role_threshold, depth, column, 0, 0) : T(p_.threshold);
   }

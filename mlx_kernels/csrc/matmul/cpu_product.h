@@ -14,6 +14,10 @@ struct Problem;
 // The most rows in a GEMV task, for a row-major and for a column-major matrix.
 constexpr int max_row_rows = 64, max_column_rows = 4096;
 
+// How a GEMV reads its matrix: by the runs that masks keep, whole and through a buffer, or by many
+// short lines at once.
+enum class GemvWalk { kept_runs, staged, short_lines };
+
 struct CpuArrays {
   const char* data[roles];  // null for an absent array
   // The numbers of the terms to sum, if not all.
@@ -31,6 +35,7 @@ struct CpuProduct {
   int m_shift, n_shift, k_shift;
   double fill, threshold;
   bool has_threshold, along_k;
+  GemvWalk walk;
   Element element;
   quantized::Format format;
   bool quantized_along_k;

@@ -30,26 +30,9 @@ std::vector<bool> words_of_absent_arrays(const Problem& p) {
 }  // namespace
 
 void split_k(Plan& plan, Problem& p, int64_t splits) {
-  // A multiple of every block and step.
-  int64_t depth = round_up(ceil_div(p.k, std::max<int64_t>(splits, 1)), 128);
+  int64_t depth = round_up(ceil_div(p.k, std::max<int64_t>(splits, 1)), split_unit);
   if (depth >= p.k || p.segmented || p.scatters()) return;
-  int64_t blocks = p.blocks.k ? depth / p.blocks.k : 0;
-  BatchDim dim{ceil_div(p.k, depth)};
-  dim.strides[role_a] = depth * p.strides(role_a).column;
-  dim.strides[role_b] = depth * p.strides(role_b).row;
-  dim.strides[role_threshold] = depth * p.strides(role_threshold).row;
-  dim.strides[role_lhs_mask] = blocks * p.strides(role_lhs_mask).column;
-  dim.strides[role_rhs_mask] = blocks * p.strides(role_rhs_mask).row;
-  if (p.format) {
-    auto k_stride = [&](Role role) {
-      return p.is_quantized(role_a) ? p.strides(role).column : p.strides(role).row;
-    };
-    Role role = p.quantized_role;
-    if (p.quantized_along_k) dim.strides[role] = depth * p.format.bits / 32 * k_stride(role);
-    for (Role side : {role_scales, role_biases})
-      dim.strides[side] = depth / (p.quantized_along_k ? p.format.group : 1) * k_stride(side);
-  }
-  dim.strides[role_out] = p.batch_count() * p.m * p.n;
+  BatchDim dim = splits_of_k(p, depth);
   p.batch.insert(p.batch.begin(), dim);
   p.split_depth = depth;
   p.operands[role_out].element = Element::f32;

@@ -191,6 +191,27 @@ Problem with_joined_rows(Problem p, int64_t rows) {
   return p;
 }
 
+BatchDim splits_of_k(const Problem& p, int64_t depth) {
+  int64_t blocks = p.blocks.k ? depth / p.blocks.k : 0;
+  BatchDim dim{ceil_div(p.k, depth)};
+  dim.strides[role_a] = depth * p.strides(role_a).column;
+  dim.strides[role_b] = depth * p.strides(role_b).row;
+  dim.strides[role_threshold] = depth * p.strides(role_threshold).row;
+  dim.strides[role_lhs_mask] = blocks * p.strides(role_lhs_mask).column;
+  dim.strides[role_rhs_mask] = blocks * p.strides(role_rhs_mask).row;
+  if (p.format) {
+    auto k_stride = [&](Role role) {
+      return p.is_quantized(role_a) ? p.strides(role).column : p.strides(role).row;
+    };
+    Role role = p.quantized_role;
+    if (p.quantized_along_k) dim.strides[role] = depth * p.format.bits / 32 * k_stride(role);
+    for (Role side : {role_scales, role_biases})
+      dim.strides[side] = depth / (p.quantized_along_k ? p.format.group : 1) * k_stride(side);
+  }
+  dim.strides[role_out] = p.batch_count() * p.m * p.n;
+  return dim;
+}
+
 bool suits_gemm(const Problem& p, int most_vectors) {
   int block = std::max({p.blocks.m, p.blocks.n, p.blocks.k});
   for (int side : {p.blocks.m, p.blocks.n, p.blocks.k}) {

@@ -75,6 +75,11 @@ Problem make_problem(const Settings& settings, const Views& inputs);
 // For a problem that `joins_rows`: each product gets this many, from its own on.
 Problem with_joined_rows(Problem problem, int64_t rows);
 
+// The dimension that goes over parts of k, each with a whole output of its own. Their depth is a
+// multiple of split_unit, and so of every block and step.
+constexpr int split_unit = 128;
+BatchDim splits_of_k(const Problem& problem, int64_t depth);
+
 // Whether the tiled kernels can take it and have enough rows and columns to pay.
 bool suits_gemm(const Problem& problem, int most_vectors);
 

@@ -29,8 +29,18 @@ void take_longer_line(Problem& p) {
 bool joins_lines(const Settings& settings, const Problem& p) {
   int64_t line = p.kept[0].extent;
   if (!p.across() || p.kept.size() < 2 || line > 64) return false;
-  if (!settings.epilogue && p.kept[1].out_stride != line * p.kept[0].out_stride) return false;
-  return line < 8 ? p.length <= 256 && line * p.kept[1].extent >= 8 : p.length <= 32 || line < 12;
+  if (!settings.walks_again() && p.kept[1].out_stride != line * p.kept[0].out_stride) return false;
+  return line < 8 ? p.length <= cpu_tuning.short_column && line * p.kept[1].extent >= 8
+                  : p.length <= 32 || line < 12;
+}
+
+bool interleaves(const Settings& settings, const Problem& p) {
+  const Dim &line = p.kept[0], &terms = p.reduced[0];
+  auto is_run = [&](int64_t Dim::* stride) { return terms.*stride == line.extent * line.*stride; };
+  return p.across() && line.extent < interleaved_terms && p.reduced.size() == 1 &&
+         p.length > cpu_tuning.short_column && is_run(&Dim::stride) && is_run(&Dim::where_stride) &&
+         (weighs_rows(settings.epilogue) || is_run(&Dim::weight_stride)) &&
+         (!settings.walks_again() || is_run(&Dim::out_stride));
 }
 
 Walk choose_walk(const Settings& settings, const Problem& p, bool unbuffered) {
@@ -46,6 +56,11 @@ int64_t choose_tiles(const Settings& settings, const Problem& p, CpuReduction& r
   int64_t line = p.kept[0].extent;
   int64_t for_length = power_below(cpu_tuning.tile_values /
                                    std::clamp<int64_t>(p.length, 1, cpu_tuning.tile_values));
+  if (interleaves(settings, p)) {
+    r.walk = Walk::interleaved;
+    r.tile_lines = 1, r.tile_outputs = line * interleaved_terms;
+    return p.outputs / line;
+  }
   if (joins_lines(settings, p)) {
     r.walk = Walk::across, r.unbuffered = false;
     r.tile_lines =
@@ -87,9 +102,8 @@ void run_on_cpu(const Settings& settings, const Views& views, const void* const*
       for (Dim& dim : *dims) dim.weight_stride = dim.stride *= 2;
     }
   }
-  r.unbuffered = is_floating(p.in) && !r.complex && !r.where &&
-                 !sums_weights(settings.epilogue) && p.reduced.size() == 1 &&
-                 (p.across() ? p.kept[0] : p.reduced[0]).stride == 1;
+  r.unbuffered = is_floating(p.in) && !r.complex && !r.where && !sums_weights(settings.epilogue) &&
+                 p.reduced.size() == 1 && (p.across() ? p.kept[0] : p.reduced[0]).stride == 1;
   r.highest = ~uint64_t(0) >> (64 - value_bits(p.in));
   r.kept = p.kept.data(), r.kept_rank = p.kept.size();
   r.reduced = p.reduced.data(), r.reduced_rank = p.reduced.size();
@@ -103,19 +117,22 @@ void run_on_cpu(const Settings& settings, const Views& views, const void* const*
   }
 
   int64_t tiles = r.tiles = choose_tiles(settings, p, r);
+  int64_t line_terms = terms_per_line(r);
   r.share = std::max<int64_t>(
-      {cpu_tuning.least_split_values / r.tile_outputs,
+      {cpu_tuning.least_split_values / r.tile_outputs * line_terms,
        r.walk == Walk::gathered ? cpu_tuning.medium_row : 1024,
        round_up(ceil_div(p.length, std::max<int64_t>(cpu_tuning.most_tasks / tiles, 1)), 1024)});
   // An epilogue that takes its rows whole finds them in the cache for its second walk.
-  if (r.epilogue && r.walk == Walk::along && tiles >= 16 && p.length <= cpu_tuning.cached_row)
+  if (settings.walks_again() && r.walk == Walk::along && tiles >= 16 &&
+      p.length <= cpu_tuning.cached_row)
     r.share = cpu_tuning.cached_row;
   r.splits = std::max<int64_t>(ceil_div(p.length, r.share), 1);
 
   const CpuKernel& kernel = selected_reduce_kernel();
   std::atomic<bool> moderate = true;
   auto run = [&](Phase phase, int64_t count, int64_t values) {
-    parallel_for(count, r.tile_outputs * (values + 16) * (settings.ops >> op_var ? 2 : 1) / 2,
+    parallel_for(count,
+                 r.tile_outputs * (values / line_terms + 16) * (settings.ops >> op_var ? 2 : 1) / 2,
                  [&](int64_t begin, int64_t end) {
                    if (!kernel.run(r, phase, begin, end, thread_scratch(kernel.scratch_bytes(r))))
                      moderate = false;
@@ -134,7 +151,7 @@ void run_on_cpu(const Settings& settings, const Views& views, const void* const*
     run(Phase::finish, tiles, r.splits);
     if (moderate) break;
   }
-  if (r.epilogue) run(Phase::epilogue, tiles * r.splits, r.share);
+  if (settings.walks_again()) run(Phase::epilogue, tiles * r.splits, r.share);
 }
 
 }  // namespace mk::reduce

@@ -37,12 +37,16 @@ class EpilogueWriter {
       if (r_.walk == Walk::turned && r_.length < 2 * lanes<T> && is_dense())
         return write_dense(tile);
     }
-    if (r_.walk == Walk::across || (r_.walk == Walk::turned && r_.length < 8)) {
-      if (is_narrow(tile)) return write_narrow(tile);
-      for (int64_t term = tile.first; term < tile.end; term++) {
+    bool interleaved = r_.walk == Walk::interleaved;
+    if (r_.walk == Walk::across || interleaved || (r_.walk == Walk::turned && r_.length < 8)) {
+      if (!interleaved && is_narrow(tile)) return write_narrow(tile);
+      int terms = interleaved ? max_tile_outputs / r_.tile_outputs * interleaved_terms : 1;
+      for (int i = 0, j = tile.outputs; j < terms * tile.outputs; i++, j++)
+        bases_[j] = bases_[i], by_[j] = by_[i], centres_[j] = centres_[i], extras_[j] = extras_[i];
+      for (int64_t term = tile.first; term < tile.end; term += terms) {
         write_values_of(walk(r_.reduced, r_.reduced_rank, term, tile.start), r_.kept[0],
-                        tile.outputs, 6 * r_.reduced[0].stride,
-                        [&](int i) { return rules_from(i); });
+                        tile.outputs * least<int64_t>(terms, tile.end - term),
+                        6 * terms * r_.reduced[0].stride, [&](int i) { return rules_from(i); });
       }
       return;
     }
@@ -61,7 +65,8 @@ class EpilogueWriter {
 
  private:
   using Rule = EpilogueRule<Mode, Vec<T>, VectorMath>;
-  static constexpr bool has_extra = is_of_spread(Mode) || Mode == prod_gradient || is_norm_gradient(Mode);
+  static constexpr bool has_extra =
+      is_of_spread(Mode) || Mode == prod_gradient || is_norm_gradient(Mode);
 
   Rule rules_from(int output) const {
     return {load(bases_ + output), load(by_ + output), load(centres_ + output),
@@ -103,8 +108,7 @@ class EpilogueWriter {
       for (int output = 0; output < tile.outputs; output += lanes<T>) {
         Rule rule = rules_from(output);
         for (int i = output; i < count * pitch; i += pitch)
-          store(values_ + i,
-                result(rule, load(values_ + i), kept_or_second(), weights_, i));
+          store(values_ + i, result(rule, load(values_ + i), kept_or_second(), weights_, i));
       }
       for_rows_across(r_, tile, first, count, &Place::out, &Dim::out_stride,
                       [&](int64_t at, const Rows& rows, int slot) {
@@ -127,8 +131,8 @@ class EpilogueWriter {
                                  int i) {
     Vec<T> y = rule.apply(x, load(weights + i), has_second(Mode) ? load(kept + i) : x);
     return Mode >= rms_norm || !kept ? y
-           : load(kept + i) != 0 ? y
-                                 : splat(T(Mode == log_softmax ? -__builtin_inf() : 0));
+           : load(kept + i) != 0     ? y
+                                     : splat(T(Mode == log_softmax ? -__builtin_inf() : 0));
   }
 
   struct Run {
@@ -183,8 +187,9 @@ class EpilogueWriter {
 
 inline void write_epilogue_of(const CpuReduction& r, const Terms& tile, char* buffers) {
   with_mode<plain_softmax>(r.epilogue, [&](auto mode) {
-    r.ops[0].work == Element::f64 ? EpilogueWriter<mode, double>(r, buffers).write(tile)
-                                  : EpilogueWriter<mode, float>(r, buffers).write(tile);
+    if constexpr (walks_again(mode))
+      r.ops[0].work == Element::f64 ? EpilogueWriter<mode, double>(r, buffers).write(tile)
+                                    : EpilogueWriter<mode, float>(r, buffers).write(tile);
   });
 }
 

@@ -11,7 +11,11 @@ namespace mk::reduce {
 // along: a vector's lanes take neighbours in one row, and are merged at the end.
 // across: each lane has its own output. turned: so too, for short rows, which are transposed.
 // gathered: lanes go along each of a few rows, whose states are then merged into a lane each.
-enum class Walk { along, across, turned, gathered };
+// interleaved: a few columns that lie in one run are taken as a wide tile, in which each line has
+// `interleaved_terms` of their terms. Its states are folded at the end.
+enum class Walk { along, across, turned, gathered, interleaved };
+
+constexpr int interleaved_terms = 16;
 
 constexpr int max_tile_outputs = 256;
 
@@ -44,6 +48,10 @@ struct CpuReduction {
   int64_t tiles, tile_outputs, tile_lines, share, splits;
   void* saved;  // the states of each split of each tile
 };
+
+MK_INLINE int terms_per_line(const CpuReduction& r) {
+  return r.walk == Walk::interleaved ? interleaved_terms : 1;
+}
 
 // save reduces one split of a tile, finish merges a tile's, and epilogue writes one split's
 // outputs. With one split, `whole` does all that.

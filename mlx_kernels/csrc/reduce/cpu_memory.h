@@ -2,12 +2,13 @@
 #pragma once
 
 #include "csrc/reduce/cpu_operator.h"
+#include "csrc/runtime/simd/turn.h"
 
 namespace mk::MK_ISA {
 
 // Values in a buffer. It stays in the first-level cache.
 constexpr int buffer_values = 4096;
-constexpr size_t buffer_bytes = (buffer_values + 64) * sizeof(double);
+constexpr size_t buffer_bytes = (buffer_values + max_tile_outputs) * sizeof(double);
 
 inline Place walk(const Dim* dims, int rank, int64_t index, Place at) {
   for (int d = 0; d < rank; d++) {
@@ -114,35 +115,6 @@ void read_along(const CpuReduction& r, const Source& source, Place start, int64_
   }
 }
 
-// Transposes rows that start at most Padded values apart, several of which share a vector. Returns
-// how many rows it did: the last are left if a load would reach past the `available` ones.
-template <int Padded, typename Stored>
-int turn_tiny_rows(const Stored* from, int length, int rows, int64_t available, int pitch,
-                   float* to) {
-  if constexpr (Padded >= lanes<float>) {
-    return 0;
-  } else {
-    if (length > Padded)
-      return turn_tiny_rows<2 * Padded>(from, length, rows, available, pitch, to);
-    auto lane = lane_numbers<Vec<int32_t>>();
-    Vec<int32_t> sources = lane / Padded * length + lane % Padded;
-    int row = 0;
-    for (; row < rows && row + 2 * lanes<float> <= available; row += lanes<float>) {
-      Vec<float> vectors[Padded];
-      MK_UNROLL
-      for (int i = 0; i < Padded; i++) {
-        const Stored* at = from + (row + i * lanes<float> / Padded) * length;
-        __builtin_prefetch(at + 2048, 0, 2);
-        vectors[i] = Padded == 2 ? load(at) : permute(load(at), sources);
-      }
-      deinterleave(vectors);
-      MK_UNROLL
-      for (int i = 0; i < Padded; i++) store(to + i * pitch + row, vectors[i]);
-    }
-    return row;
-  }
-}
-
 // The same terms of a tile's outputs, as [term][tile_outputs].
 template <typename T>
 void read_across(const CpuReduction& r, const Source& source, const Tile& tile, int64_t first,
@@ -155,25 +127,7 @@ void read_across(const CpuReduction& r, const Source& source, const Tile& tile, 
         source.element != Element::f64) {
       return with_float_type<float>(source.element, [&]<typename Stored>(Stored*) {
         const Stored* from = static_cast<const Stored*>(source.data) + start.*source.offset + first;
-        bool close = across >= count && across > 1 && across < lanes<T>;
-        int row = close ? turn_tiny_rows<2>(from, across, outputs, tile.available, pitch, to) : 0;
-        for (; row < outputs; row += lanes<T>) {
-          for (int term = 0; term < count; term += lanes<T>) {
-            int part = least(count - term, lanes<T>);
-            Vec<T> square[lanes<T>];
-            MK_UNROLL
-            for (int i = 0; i < lanes<T>; i++) {
-              const Stored* at = from + least(row + i, outputs - 1) * across + term;
-              __builtin_prefetch(at + outputs * across, 0, 2);
-              square[i] = load_some<T>(at, 1, part);
-            }
-            transpose(square);
-            MK_UNROLL
-            for (int i = 0; i < lanes<T>; i++) {
-              if (i < part) store(to + (term + i) * pitch + row, square[i]);
-            }
-          }
-        }
+        turn_rows(from, across, count, outputs, tile.available, pitch, to);
       });
     }
   }

@@ -1,6 +1,7 @@
 // Reductions on the CPU, by blocked pairwise merging. A tile is reduced one buffer at a time, and
 // the buffers' states are merged as in pairwise summation.
 #include "csrc/reduce/cpu_epilogue.h"
+#include "csrc/reduce/cpu_fold.h"
 
 namespace mk::MK_ISA {
 
@@ -66,6 +67,8 @@ class Worker {
     }
 
     depth_ = pushed_ = 0;
+    bool folds = r_.walk == Walk::interleaved && phase != Phase::finish;
+    width_ = folds ? r_.tile_outputs : tile_.outputs;
     if (phase == Phase::finish) {
       for (int64_t split = 0; split < r_.splits; split++) {
         memcpy(level(depth_), saved + split * state_bytes_, state_bytes_);
@@ -75,6 +78,8 @@ class Worker {
       reduce(first, end);
     }
     while (depth_ > 1) merge_top();
+    for (int i = 0; folds && i < r_.op_count; i++)
+      fold_columns(r_.ops[i], *kernels_[i], tile_.outputs, stack_ + i * operator_bytes_, values_);
     if (phase == Phase::save) {
       memcpy(saved + first / r_.share * state_bytes_, stack_, state_bytes_);
       return true;
@@ -82,7 +87,7 @@ class Worker {
 
     for (int i = 0; along_ && i < r_.op_count; i++)
       kernels_[i]->merge_lanes(stack_ + i * operator_bytes_);
-    if (!r_.epilogue) return write_results();
+    if (!walks_again(r_.epilogue)) return write_results();
     if (is_of_spread(r_.epilogue) && !kernels_[0]->finish(stack_, tile_.outputs, r_.ddof, values_))
       return false;
     phase == Phase::whole ? write_epilogue(stack_, first, end)
@@ -97,7 +102,7 @@ class Worker {
     depth_--;
     for (int i = 0; i < r_.op_count; i++)
       kernels_[i]->merge(level(depth_ - 1) + i * operator_bytes_,
-                         level(depth_) + i * operator_bytes_, tile_.outputs);
+                         level(depth_) + i * operator_bytes_, width_);
   }
 
   void push() {
@@ -108,9 +113,10 @@ class Worker {
   void reduce(int64_t first, int64_t end) {
     if (r_.walk == Walk::gathered) return gather_rows();
     int64_t most = buffer_values / (along_ ? 2 : r_.tile_outputs);
+    if (r_.walk == Walk::interleaved) most = (most & -block_vectors) * interleaved_terms;
     int buffers = along_ ? 1 : 4;
     do {
-      for (int i = 0; i < r_.op_count; i++) kernels_[i]->clear(r_, top(i), tile_.outputs);
+      for (int i = 0; i < r_.op_count; i++) kernels_[i]->clear(r_, top(i), width_);
       for (int b = 0; b < buffers && first < end; b++, first += most) {
         int count = least(most, end - first);
         int done = !r_.unbuffered ? 0
@@ -155,40 +161,47 @@ class Worker {
   }
 
   int add_unbuffered_across(int64_t first, int count) {
-    int64_t pitch = r_.reduced[0].stride;
-    if (tile_.outputs % lanes<float> != 0 || pitch == 0) return 0;
-    count -= count % block_vectors;
-    Runs runs = {input_at(first * pitch),
+    int terms = terms_per_line(r_), lines = count / terms & -block_vectors;
+    int64_t pitch = r_.reduced[0].stride * terms;
+    if (width_ % lanes<float> != 0 || pitch == 0) return 0;
+    Runs runs = {input_at(first / terms * pitch),
                  r_.element,
-                 tile_.outputs / lanes<float>,
-                 count,
+                 width_ / lanes<float>,
+                 lines,
                  lanes<float>,
                  pitch,
                  pitch * (buffer_values / 2 / r_.tile_outputs),
-                 first};
+                 first / terms};
     for (int i = 0; i < r_.op_count; i++) kernels_[i]->add_runs(r_, top(i), runs);
-    return count;
+    return lines * terms;
   }
 
   void add_buffer(int64_t first, int count) {
-    Block whole, rest;
+    Block whole, rest = {};
     for (int i = 0; i < r_.op_count; i++) {
       Element work = r_.ops[i].work;
       if (i == 0 || work != r_.ops[i - 1].work) {
         with_working_type(work, [&]<typename T>(T*) { fetch<T>(first, count, whole, rest); });
       }
       kernels_[i]->add(r_, top(i), whole);
-      if (along_ && rest.count) kernels_[i]->add(r_, top(i), rest);
+      if (rest.count) kernels_[i]->add(r_, top(i), rest);
     }
   }
 
-  // Along a row there are whole vectors, and then the rest as one masked vector.
+  // One run is taken as whole lines, and then the rest as one masked line.
   template <typename T>
   void fetch(int64_t first, int count, Block& whole, Block& rest) {
+    bool interleaved = r_.walk == Walk::interleaved;
+    int run = count * (interleaved ? tile_.outputs : 1);
     auto read = [&](const Source& source, char* buffer) {
       T* to = reinterpret_cast<T*>(buffer);
-      along_ ? read_along(r_, source, tile_.start, first, count, to)
-             : read_across(r_, source, tile_, first, count, to);
+      if (interleaved) {
+        read_values(source, walk(r_.reduced, 1, first, tile_.start).*source.offset,
+                    r_.kept[0].*source.stride, run, to, run);
+      } else {
+        along_ ? read_along(r_, source, tile_.start, first, count, to)
+               : read_across(r_, source, tile_, first, count, to);
+      }
       return to;
     };
     T* values = read(values_of(r_), values_);
@@ -196,18 +209,28 @@ class Worker {
     T* weights = r_.complex || sums_weights(r_.epilogue) ? read(weights_of(r_), weights_) : values;
     if (is_norm_gradient(r_.epilogue)) {
       const T* second = read(second_of(r_), kept_);
-      for (int i = 0; i < count * r_.tile_outputs; i++) weights[i] *= second[i];
+      for (int i = 0; i < (interleaved ? run : count * r_.tile_outputs); i++)
+        weights[i] *= second[i];
     }
-    if (!along_) {
+    if (!along_ && !interleaved) {
       whole = {values, kept, weights, r_.tile_outputs, count, tile_.outputs, first, 1, 0};
       return;
     }
-    int full = count & -lanes<T>;
-    whole = {values, kept, weights, lanes<T>, full / lanes<T>, 1, first, lanes<T>, 1};
+    int line = along_ ? lanes<T> : width_, lines = run / line, full = lines * line;
+    int line_step = along_ ? line : 1;
+    first /= terms_per_line(r_);
+    whole = {values, kept, weights, line, lines, width_, first, line_step, along_};
     kept = reinterpret_cast<T*>(kept_);
-    rest = {values + full, kept + full, weights + full, 0, full < count, 1, first + full, 0, 1};
-    for (int i = r_.where ? count : full; full < count && i < full + lanes<T>; i++)
-      kept[i] = i < count;
+    rest = {values + full,
+            kept + full,
+            weights + full,
+            0,
+            full < run,
+            width_,
+            first + lines * line_step,
+            0,
+            along_};
+    for (int i = r_.where ? run : full; full < run && i < full + line; i++) kept[i] = i < run;
   }
 
   bool write_results() {
@@ -243,7 +266,7 @@ class Worker {
   size_t operator_bytes_, state_bytes_;
   const OperatorKernel* kernels_[operators];
   Tile tile_;
-  int depth_;
+  int depth_, width_;
   int in_bytes_ = info(r_.element).bytes;
   int64_t pushed_;
 };

@@ -9,9 +9,8 @@ namespace mk::reduce {
 
 namespace {
 
-// Of min, max or absmax.
-Epilogue gradient_of(int op) {
-  return Epilogue(min_gradient + (op - op_min));
+bool is_extreme(int op) {
+  return op >= op_min && op <= op_absmax;
 }
 
 }  // namespace
@@ -27,8 +26,11 @@ mx::array Derivatives::unfused(const mx::array& weights) const {
   if (is_of_spread(settings_.epilogue))
     return along_slopes(settings_.epilogue == var_gradient ? op_var : op_std, weights, dtype);
   bool of_ties = counts_ties(settings_.epilogue);
-  mx::array p = of_ties ? fused(settings_.epilogue, number(1), working_) : probabilities();
+  auto gradient = Epilogue(gradient_mode(settings_.epilogue));
+  mx::array p = of_ties ? fused(gradient, number(1), working_) : probabilities();
   mx::array w = selected(broadcast_like(weights, p, stream_));
+  if (is_tangent(settings_.epilogue))
+    return mx::astype(reduced(op_sum, times(p, w)), dtype, stream_);
   if (weighs_rows(settings_.epilogue)) return elementwise::multiply(p, w, dtype, stream_);
   return selected(
       settings_.epilogue == softmax_gradient
@@ -61,12 +63,9 @@ Derivatives::Slopes Derivatives::slopes(int op) const {
   switch (op) {
     case op_mean:
       return {number(1), std::nullopt, share(count())};
-    case op_logsumexp:
-      return {fused(logsumexp_gradient, number(1), working_), std::nullopt, number(1)};
     case op_prod:
       return {other_factors(*this, number(1), working_), std::nullopt, number(1)};
-    case op_var:
-    case op_std: {
+    default: {
       mx::array freedom =
           mx::maximum(mx::subtract(count(), number(settings_.ddof), stream_), number(0), stream_);
       mx::array mean = if_any(reduced(op_mean, x_));
@@ -76,8 +75,6 @@ Derivatives::Slopes Derivatives::slopes(int op) const {
       spread = mx::where(varies, spread, number(1), stream_);
       return {selected(x_), mean, keep(share(times(spread, freedom)), varies)};
     }
-    default:
-      return {fused(gradient_of(op), number(1), working_), std::nullopt, number(1)};
   }
 }
 
@@ -105,12 +102,14 @@ mx::array Derivatives::push_forward(int op, const mx::array& given, mx::Dtype dt
   }
   // Softmax's Jacobian is symmetric.
   if (settings_.epilogue == plain_softmax) return fused(softmax_gradient, tangent, dtype);
+  if (settings_.epilogue == log_softmax)
+    return selected(elementwise::subtract(
+        selected(tangent), fused(logsumexp_tangent, tangent, working_), dtype, stream_));
+  if (op == op_logsumexp) return fused(logsumexp_tangent, tangent, dtype);
+  if (is_extreme(op)) return fused(Epilogue(min_tangent + (op - op_min)), tangent, dtype);
   Slopes s = slopes(op);
-  if (op == op_mean) return mx::multiply(reduced(op_sum, tangent), s.factor, stream_);
-  mx::array moves = selected(tangent);
-  mx::array total = reduced(op_sum, centred_times(s, moves, working_));
-  if (!settings_.epilogue) return mx::multiply(total, s.factor, stream_);
-  return selected(elementwise::subtract(moves, total, dtype, stream_));
+  mx::array moves = op == op_mean ? tangent : centred_times(s, selected(tangent), working_);
+  return mx::multiply(reduced(op_sum, moves), s.factor, stream_);
 }
 
 mx::array Derivatives::pull_back(int op, const mx::array& cotangent) const {
@@ -124,8 +123,7 @@ mx::array Derivatives::pull_back(int op, const mx::array& cotangent) const {
   if (dtype == mx::complex64 && (op == op_min || op == op_max))
     return broadcast_within(elementwise::multiply(cotangent, shares_of_ties(op), dtype, stream_),
                             x_, stream_);
-  if (op == op_min || op == op_max || op == op_absmax)
-    return fused(gradient_of(op), cotangent, dtype);
+  if (is_extreme(op)) return fused(Epilogue(min_gradient + (op - op_min)), cotangent, dtype);
   if (op == op_var || op == op_std)
     return fused(op == op_var ? var_gradient : std_gradient, cotangent, dtype);
   if (op == op_sum)

@@ -10,7 +10,7 @@ class Derivatives : Rows {
  public:
   Derivatives(const std::vector<mx::array>& primals, const Settings& settings, mx::Stream stream);
 
-  // A softmax's tangent is rounded to `dtype` at once. Other results are small, and are not.
+  // Where one kernel gives the tangent, it is rounded to `dtype` at once.
   mx::array push_forward(int op, const mx::array& tangent, mx::Dtype dtype) const;
   mx::array pull_back(int op, const mx::array& cotangent) const;
   // What the settings' gradient kernel computes, from ops that have derivatives of their own.
@@ -25,7 +25,7 @@ class Derivatives : Rows {
     mx::array factor;
   };
 
-  Slopes slopes(int op) const;
+  Slopes slopes(int op) const;  // of mean, prod, var or std
   mx::array centred_times(const Slopes& slopes, const mx::array& by, mx::Dtype dtype) const;
   mx::array along_slopes(int op, const mx::array& cotangent, mx::Dtype dtype) const;
   mx::array probabilities() const;

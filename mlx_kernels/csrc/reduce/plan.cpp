@@ -52,7 +52,7 @@ Config configure(const Settings& s, const Problem& p, const Tiling& t, bool is_t
       .number("weight_step", weighs_values(s.epilogue)
                                  ? step_beside(p, t, &Dim::weight_stride, p.weight_misalignment)
                                  : 0)
-      .flag("out_packed", s.epilogue && step_beside(p, t, &Dim::out_stride, 0) == 1);
+      .flag("out_packed", s.walks_again() && step_beside(p, t, &Dim::out_stride, 0) == 1);
   return config;
 }
 
@@ -118,7 +118,7 @@ Plan plan(const Settings& settings, const Problem& p, const GpuLimits& limits) {
                                         : merge_bytes + stashed * block_bytes;
     launch.registers = t.registers;
     launch.params_type = "reduce::Params<" + std::to_string(p.kept.size() + p.reduced.size()) + ">";
-    int64_t groups = tiles * (restores && !settings.epilogue ? 1 : splits);
+    int64_t groups = tiles * (restores && !settings.walks_again() ? 1 : splits);
     int64_t work = t.tile_outputs() * header.share * (t.across ? 1 : t.chunk) * memory_work;
     add_launches(plan, launch, groups, work, limits, [&](Launch& part, int64_t first_group) {
       header.first_group = first_group;

@@ -30,7 +30,8 @@ class Reduce : public Op {
       if (weighs_rows(settings_.epilogue)) {
         for (int axis : reduced_axes(settings_, x.ndim())) most[axis] = 1;
       }
-      check_broadcasts(normalizes(settings_.epilogue) ? "weight" : "The cotangent", inputs.back(), most);
+      check_broadcasts(normalizes(settings_.epilogue) ? "weight" : "The cotangent", inputs.back(),
+                       most);
       if (has_second(settings_.epilogue)) check_broadcasts("An operand", inputs[1], most);
     }
     mx::Shape shape;
@@ -38,7 +39,7 @@ class Reduce : public Op {
     for (int ndim = x.ndim(), d = 0; d < ndim; d++) {
       bool reduced = settings_.reduces(d, ndim);
       if (reduced) length *= x.shape(d);
-      if (!reduced || settings_.epilogue) {
+      if (!reduced || settings_.walks_again()) {
         shape.push_back(x.shape(d));
       } else if (settings_.keepdims) {
         shape.push_back(1);
@@ -131,7 +132,20 @@ class Reduce : public Op {
   // The second walk writes each result where it has just read the value and its weight.
   bool works_in_place(const std::vector<mx::array>& inputs, int index) const override {
     bool is_weights = index + 1 == int(inputs.size()) && weighs_values(settings_.epilogue);
-    return settings_.epilogue && (index == 0 || is_weights);
+    return settings_.walks_again() && (index == 0 || is_weights);
+  }
+
+  // These operators give a lone value back.
+  const mx::array* ready_result(const std::vector<mx::array>& inputs,
+                                const mx::array& out) const override {
+    const mx::array& x = inputs[0];
+    int op = std::countr_zero(settings_.ops);
+    bool keeps_value = op <= op_max || op == op_mean || op == op_logsumexp;
+    bool is_plain = inputs.size() == 1 && std::has_single_bit(settings_.ops) && !settings_.epilogue;
+    return keeps_value && is_plain && x.size() == out.size() && x.size() > 0 &&
+                   x.dtype() == out.dtype()
+               ? &x
+               : nullptr;
   }
 
   Plan gpu_plan(const Views& inputs, const GpuLimits& limits) const override {
@@ -143,12 +157,13 @@ class Reduce : public Op {
  private:
   static bool is_smooth(int op) { return op < op_all || op > op_argmax; }
   bool drops_axes() const {
-    return !settings_.keepdims && !settings_.epilogue && settings_.axes != 0;
+    return !settings_.keepdims && !settings_.walks_again() && settings_.axes != 0;
   }
 
   Formula unfused() {
     return [this](const std::vector<mx::array>& inputs) {
-      if (settings_.epilogue >= rms_norm) return std::vector{unfused_norm(inputs, settings_, stream())};
+      if (settings_.epilogue >= rms_norm)
+        return std::vector{unfused_norm(inputs, settings_, stream())};
       return std::vector{Derivatives(inputs, settings_, stream()).unfused(inputs.back())};
     };
   }

@@ -57,7 +57,7 @@ bool Problem::across() const {
 
 mx::Strides result_strides(const Settings& settings, const View& input) {
   mx::Shape shape = input.shape;
-  for (int ndim = shape.size(), d = 0; d < ndim && !settings.epilogue; d++) {
+  for (int ndim = shape.size(), d = 0; d < ndim && !settings.walks_again(); d++) {
     if (settings.reduces(d, ndim)) shape[d] = 1;
   }
   return dense_strides(shape, memory_order(input));
@@ -86,7 +86,7 @@ Problem make_problem(const Settings& settings, const Views& inputs) {
   mx::Strides out = result_strides(settings, x);
   for (int ndim = x.shape.size(), d = ndim - 1; d >= 0; d--) {
     if (x.shape[d] == 1) continue;
-    bool reduced = settings.reduces(d, ndim), written = !reduced || settings.epilogue;
+    bool reduced = settings.reduces(d, ndim), written = !reduced || settings.walks_again();
     int64_t where_stride = has_where ? stride_from_end(where.shape, where.strides, ndim - d) : 0;
     int64_t weight_stride = weighted ? stride_from_end(weight.shape, weight.strides, ndim - d) : 0;
     (reduced ? p.reduced : p.kept)

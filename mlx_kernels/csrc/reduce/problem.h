@@ -16,10 +16,13 @@ struct Settings {
   Element sum_out, ordered_out, real_out;
 
   bool wants(int op) const { return ops >> op & 1; }
+  bool walks_again() const { return reduce::walks_again(epilogue); }
   bool reduces(int axis, int ndim) const {
     return ndim - 1 - axis < 64 && axes >> (ndim - 1 - axis) & 1;
   }
-  bool has_where(size_t inputs) const { return inputs - is_weighted(epilogue) - has_second(epilogue) > 1; }
+  bool has_where(size_t inputs) const {
+    return inputs - is_weighted(epilogue) - has_second(epilogue) > 1;
+  }
   Element out(int op) const;
   void give(Element result) { sum_out = ordered_out = real_out = result; }
   // Sets the result types that MLX has for this input.
@@ -40,7 +43,7 @@ struct Problem {
   int64_t outputs, length;
   Element in, where, weight;  // `in` is complex only if the operators need both parts at once
   int misalignment, where_misalignment, weight_misalignment;  // in elements
-  bool has_where;  // or a second operand in its place
+  bool has_where;                                             // or a second operand in its place
   bool aligned;  // to a whole element, which a view of floats as complex values need not be
 
   // Whether neighbours in memory belong to different outputs.

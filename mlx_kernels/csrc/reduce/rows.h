@@ -13,7 +13,7 @@ struct Rows {
 
   // Reduces the selected values of `a` over the same axes.
   mx::array reduced(int op, const mx::array& a, Epilogue epilogue = no_epilogue) const;
-  // One of the gradient kernels, on the input.
+  // One of the kernels for a gradient or a tangent, on the input.
   mx::array fused(Epilogue gradient, const mx::array& weights, mx::Dtype dtype) const;
   // Zero where the input is not selected.
   mx::array selected(const mx::array& a) const;

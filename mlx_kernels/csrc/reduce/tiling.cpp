@@ -68,7 +68,7 @@ void tile_rows(Tiling& t, const Settings& settings, const Problem& p, const GpuL
   if (!limits.is_tuned && t.chunk < widest) t.chunk = 1;
   t.peels = t.chunk < widest && inner.stride == 1 && p.reduced.size() == 1 &&
             p.length >= gpu_tuning.least_peeled_length && !p.has_where &&
-            (!settings.epilogue || aligned_alike(p, &Dim::out_stride, 0));
+            (!settings.walks_again() || aligned_alike(p, &Dim::out_stride, 0));
   if (t.peels) t.chunk = widest;
   t.steps = p.length / t.chunk;
   int load_bytes = t.chunk * bytes;
@@ -76,19 +76,19 @@ void tile_rows(Tiling& t, const Settings& settings, const Problem& p, const GpuL
                   ? block_loads.of_one_half
                   : usual_loads(t.chunk, bytes);
   t.batch = std::min<int64_t>(loads, power_above(t.steps));
-  if (settings.epilogue) make_room_for_row(t, settings, p, limits);
+  if (settings.walks_again()) make_room_for_row(t, settings, p, limits);
 
   int most = most_lanes(t);
-  t.staged = settings.epilogue && !t.peels && p.kept.size() == 1 && p.reduced.size() == 1 &&
+  t.staged = settings.walks_again() && !t.peels && p.kept.size() == 1 && p.reduced.size() == 1 &&
              inner.out_stride == 1 && t.steps > 2 && most <= 32 &&
              (load_bytes < 16 || (t.steps < 16 && t.steps % 2 == 1));
   // Few lanes merge cheaply, and the first-level cache keeps the rest of what a narrow load
   // fetches. Wide loads, and stores that are not staged, should use all of each 32 bytes.
-  bool spreads = t.steps > 2 && (load_bytes == 16 || (settings.epilogue && !t.staged));
+  bool spreads = t.steps > 2 && (load_bytes == 16 || (settings.walks_again() && !t.staged));
   int64_t least =
       spreads ? std::min<int64_t>({power_below(t.steps), (t.steps > 16 ? 64 : 32) / load_bytes, 8})
               : 1;
-  int64_t wanted = most <= 32 || settings.epilogue
+  int64_t wanted = most <= 32 || settings.walks_again()
                        ? most
                        : std::max<int64_t>(32, power_below(t.steps / t.batch / 8));
   t.lanes = std::clamp<int64_t>(std::max(least, wanted), t.peels ? 16 : 1, t.threads);
@@ -100,9 +100,9 @@ void tile_rows(Tiling& t, const Settings& settings, const Problem& p, const GpuL
 void tile_columns(Tiling& t, const Settings& settings, const Problem& p, const GpuLimits& limits) {
   int bytes = info(p.in).bytes,
       values = is_light(settings, p) ? gpu_tuning.light_column_values : gpu_tuning.column_values;
-  bool is_short = p.length <= values / 2 * (settings.epilogue ? 16 : 8);
+  bool is_short = p.length <= values / 2 * (settings.walks_again() ? 16 : 8);
   // Results are stored one by one, so a thread has few if their columns are short.
-  int widest = is_short ? (settings.epilogue && 4 * p.length <= values ? 4 : 2)
+  int widest = is_short ? (settings.walks_again() && 4 * p.length <= values ? 4 : 2)
                : std::has_single_bit(settings.ops) ? 8
                                                    : 4;
   t.rows = t.chunk = std::min<int64_t>(
@@ -118,7 +118,7 @@ void tile_columns(Tiling& t, const Settings& settings, const Problem& p, const G
   t.lanes = t.threads / std::min<int64_t>(32, power_above(neighbours / t.rows));
   if (is_short) t.lanes = most_lanes(t);
   // A narrower tile fits the stash.
-  if (settings.epilogue && !is_short && p.length <= gpu_tuning.most_stashed_column) {
+  if (settings.walks_again() && !is_short && p.length <= gpu_tuning.most_stashed_column) {
     t.lanes = std::max(t.lanes, 32);
     t.stash_room = room_among(2, limits);
   }
@@ -131,11 +131,12 @@ void tile_columns(Tiling& t, const Settings& settings, const Problem& p, const G
 
 Tiling choose_tiling(const Settings& settings, const Problem& p, const GpuLimits& limits) {
   Tiling t{p.across()};
-  t.registers = weighs_values(settings.epilogue) || (settings.epilogue && p.has_where)
-                    ? thread_registers.with_more_inputs
-                : t.across || settings.epilogue || p.has_where || !std::has_single_bit(settings.ops)
-                    ? thread_registers.with_more_state
-                    : thread_registers.plain;
+  t.registers =
+      weighs_values(settings.epilogue) || (settings.walks_again() && p.has_where)
+          ? thread_registers.with_more_inputs
+      : t.across || settings.walks_again() || p.has_where || !std::has_single_bit(settings.ops)
+          ? thread_registers.with_more_state
+          : thread_registers.plain;
   (t.across ? tile_columns : tile_rows)(t, settings, p, limits);
   // Few outputs get more lanes each. Large columns are better split, which keeps their tiles wide.
   int most_across =

@@ -44,7 +44,8 @@ constexpr struct {
 } transposed_rows;
 
 constexpr struct {
-  int64_t medium_row = 2048;  // longer rows are worth a merge of their own
+  int64_t medium_row = 2048;   // longer rows are worth a merge of their own
+  int64_t short_column = 256;  // longer ones are worth folding, if they are few
   int64_t tile_values = 2048, least_split_values = 1 << 16, most_tasks = 256;
   int64_t cached_row = 1 << 18;  // an epilogue finds a row of this length in the cache again
 } cpu_tuning;

@@ -1,6 +1,6 @@
 // The CPU's masked matrix-vector product. The matrix is read once, where it lies.
-#include "csrc/matmul/cpu_operands.h"
-#include "csrc/matmul/gemv/lines.h"
+#include "csrc/matmul/gemv/short_lines.h"
+#include "csrc/matmul/gemv/staged_tile.h"
 
 namespace mk::MK_ISA {
 
@@ -45,7 +45,10 @@ class GemvWorker {
       Operands<T> one = operands.term(term);
       if (!one.exists()) continue;
       if (!same_vectors || p_.terms > 1) load_vectors(one, task);
-      p_.along_k ? add_rows(one, task) : add_kept_columns(one, task);
+      if (p_.walk == GemvWalk::short_lines) add_short_lines(one, task);
+      if (p_.walk == GemvWalk::staged) add_staged(one, task);
+      if (p_.walk == GemvWalk::kept_runs)
+        p_.along_k ? add_rows(one, task) : add_kept_columns(one, task);
     }
     for (int64_t i = 0; columns_added_ >= slab_columns && i < vectors_ * layout_.y_pitch; i++)
       y_[i] += earlier_[i];
@@ -84,7 +87,8 @@ class GemvWorker {
         for (int64_t i = start; scale != 1 && i < end; i++) x[i] = scale == 0 ? 0 : x[i] * scale;
         kept |= scale != 0;
       }
-      if (kept) p_.along_k ? want_run(start, end) : want_columns(start, end);
+      if (kept && p_.walk == GemvWalk::kept_runs)
+        p_.along_k ? want_run(start, end) : want_columns(start, end);
     }
   }
 
@@ -140,7 +144,7 @@ class GemvWorker {
           int64_t slab_end = block_end(runs_[run].start, row_slab_shift, p_.k);
           while (stop < run_count && runs_[stop].start < slab_end) stop++;
           T sums[8][line_count];
-          dot(lines, runs_ + run, stop - run, sums);
+          dot(lines, runs_ + run, stop - run, 0, sums);
           for (int i = 0; i < least(line_count, count - at); i++) {
             for (int v = 0; v < vectors_; v++)
               y_[v * layout_.y_pitch + rows[at + i] - task.first_row] += sums[v][i];
@@ -150,16 +154,18 @@ class GemvWorker {
     }
   }
 
-  void dot(const Lines<Stored>& lines, const Run<T>* runs, int64_t run_count,
+  template <typename From>
+  void dot(const Lines<From>& lines, const Run<T>* runs, int64_t run_count, int64_t first_depth,
            T (*sums)[line_count]) {
     constexpr int most = vector_group;
     for (int v = 0, together; v < vectors_; v += together) {
       together = vectors_ - v >= most ? most : 1;
       auto* function =
           p_.has_threshold
-              ? (together > 1 ? dot_rows<most, true, T, Stored> : dot_rows<1, true, T, Stored>)
-              : (together > 1 ? dot_rows<most, false, T, Stored> : dot_rows<1, false, T, Stored>);
-      function(lines, runs, run_count, x_ + v * layout_.x_pitch, layout_.x_pitch, sums + v);
+              ? (together > 1 ? dot_rows<most, true, T, From> : dot_rows<1, true, T, From>)
+              : (together > 1 ? dot_rows<most, false, T, From> : dot_rows<1, false, T, From>);
+      function(lines, runs, run_count, x_ + v * layout_.x_pitch + first_depth, layout_.x_pitch,
+               sums + v);
     }
   }
 
@@ -182,12 +188,14 @@ class GemvWorker {
           together = vectors_ - v >= vector_group && !p_.has_threshold ? vector_group : 1;
           add_four_columns(operands, task, at, end, v, together, run_count);
         }
-        if ((columns_added_ += line_count) % slab_columns == 0) close_slab();
+        count_step();
       }
     }
   }
 
-  void close_slab() {
+  // Each sum has got another term, or one for each of four columns.
+  void count_step() {
+    if ((columns_added_ += line_count) % slab_columns != 0) return;
     for (int64_t i = 0; i < vectors_ * layout_.y_pitch; i++) {
       earlier_[i] = columns_added_ == slab_columns ? y_[i] : earlier_[i] + y_[i];
       y_[i] = 0;
@@ -214,6 +222,61 @@ class GemvWorker {
     }
     auto* add = vectors > 1 ? add_columns<vector_group, T, Stored> : add_columns<1, T, Stored>;
     add(lines, runs_, run_count, factors, y_ + first_vector * layout_.y_pitch, layout_.y_pitch);
+  }
+
+  void add_short_lines(const Operands<T>& operands, const Task& task) {
+    int64_t together = ceil_div(2048, p_.m);
+    auto [row_stride, column_stride] = p_.strides[role_a];
+    int rows = task.end_row - task.first_row;
+    for (int64_t depth = 0; depth < p_.k; depth += p_.along_k ? p_.k : together) {
+      const Stored* from = operands.template at<Stored>(role_a, task.first_row, depth);
+      for (int v = 0; v < vectors_; v++) {
+        T *x = x_ + v * layout_.x_pitch + depth, *y = y_ + v * layout_.y_pitch;
+        p_.along_k ? add_short_rows(from, row_stride, rows, p_.k, x, y)
+                   : add_short_columns(from, column_stride, least<int64_t>(together, p_.k - depth),
+                                       rows, x, y);
+      }
+      count_step();
+    }
+  }
+
+  void add_staged(const Operands<T>& operands, const Task& task) {
+    StagedTile<T, Stored> tile(p_);
+    int64_t first_line = p_.along_k ? task.first_row : 0,
+            end_line = p_.along_k ? task.end_row : p_.k;
+    int64_t first_place = p_.along_k ? 0 : task.first_row,
+            end_place = p_.along_k ? p_.k : task.end_row;
+    for (int64_t line = first_line; line < end_line; line += line_count) {
+      int count = least<int64_t>(line_count, end_line - line);
+      for (int64_t place = first_place; place < end_place; place += tile.length) {
+        Run<T> run = {0, least<int64_t>(tile.length, end_place - place), 1};
+        Lines<T> lines = tile.read(operands, line, count, place, run.end);
+        p_.along_k ? add_staged_rows(lines, count, run, line - first_line, place)
+                   : add_staged_columns(lines, count, run, place - first_place, line);
+        count_step();
+      }
+    }
+  }
+
+  void add_staged_rows(const Lines<T>& rows, int count, Run<T> run, int64_t row, int64_t depth) {
+    T sums[8][line_count];
+    dot(rows, &run, 1, depth, sums);
+    for (int v = 0; v < vectors_; v++) {
+      for (int i = 0; i < count; i++) y_[v * layout_.y_pitch + row + i] += sums[v][i];
+    }
+  }
+
+  void add_staged_columns(const Lines<T>& lines, int count, Run<T> run, int64_t row,
+                          int64_t depth) {
+    for (int v = 0; v < vectors_; v++) {
+      T factors[1][line_count] = {};
+      Lines<T> columns = lines;
+      for (int i = 0; i < count; i++) {
+        factors[0][i] = x_[v * layout_.x_pitch + depth + i];
+        if (p_.has_threshold && factors[0][i] == 0) columns.now[i] = StagedTile<T, Stored>::zeros;
+      }
+      add_columns<1>(columns, &run, 1, factors, y_ + v * layout_.y_pitch + row, layout_.y_pitch);
+    }
   }
 
   template <typename Out>

@@ -1,5 +1,5 @@
-// The numbers that shape a product with a few vectors on a GPU. They were chosen by timing the
-// `gemv` benchmark on an H100.
+// The numbers that shape a product with a few vectors. They were chosen by timing the `gemv`
+// benchmark on an H100, and on two Zen 3 cores.
 #pragma once
 
 #include <cstdint>
@@ -36,5 +36,10 @@ constexpr struct {
   int registers = 64, wide_registers = 128, widest_registers = 255;
   int short_entries = 256;  // up to this depth, one round of a large group takes all of it
 } fragment_tuning;
+
+// The largest sizes for the CPU's other walks.
+constexpr struct {
+  int short_row = 256, short_column = 64, tiny_block = 8;
+} cpu_tuning;
 
 }  // namespace mk::gemv

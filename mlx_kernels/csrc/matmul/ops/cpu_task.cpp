@@ -2,19 +2,17 @@
 // expert, and terms that share an output, become products of their own.
 #include "csrc/matmul/ops/cpu_task.h"
 
+#include "csrc/broadcast/cpu.h"
 #include "csrc/matmul/cpu_product.h"
 #include "csrc/matmul/gemm/cpu.h"
 #include "csrc/matmul/gemv/cpu.h"
 #include "csrc/matmul/ops/tuning.h"
+#include "csrc/runtime/arithmetic.h"
+#include "csrc/runtime/cpu/parallel_for.h"
 
 namespace mk::matmul {
 
 namespace {
-
-void run_kernel(const Problem& p, const CpuArrays& arrays) {
-  int most = p.format && p.quantized_along_k ? vector_limits.quantized_on_cpu : vector_limits.usual;
-  (suits_gemm(p, most) ? gemm::run_on_cpu : gemv::run_on_cpu)(p, arrays);
-}
 
 CpuArrays moved(CpuArrays arrays, const Problem& p, const BatchDim& dim, int64_t steps) {
   for (int role = 0; role < roles; role++) {
@@ -22,6 +20,41 @@ CpuArrays moved(CpuArrays arrays, const Problem& p, const BatchDim& dim, int64_t
       arrays.data[role] += steps * dim.strides[role] * info(p.operands[role].element).bytes;
   }
   return arrays;
+}
+
+void run_whole(const Problem& p, const CpuArrays& arrays) {
+  int most = p.format && p.quantized_along_k ? vector_limits.quantized_on_cpu : vector_limits.usual;
+  (suits_gemm(p, most) ? gemm::run_on_cpu : gemv::run_on_cpu)(p, arrays);
+}
+
+// So few outputs would leave threads idle.
+bool splits_k(const Problem& p) {
+  auto [row, column] = p.strides(role_out);
+  bool is_dense = (p.m - 1) * row + (p.n - 1) * column + 1 == p.m * p.n;
+  return p.m * p.n <= cpu_splitting.most_outputs && p.k >= 2 * cpu_splitting.least_depth &&
+         is_dense && p.batch.empty() && p.summed.empty() && p.element() != Element::f64;
+}
+
+void run_kernel(const Problem& p, const CpuArrays& arrays) {
+  if (!splits_k(p)) return run_whole(p, arrays);
+  int64_t depth =
+      std::max(cpu_splitting.least_depth, round_up(p.k / cpu_splitting.most_splits, split_unit));
+  BatchDim splits = splits_of_k(p, depth);
+  std::vector<float> sums(splits.extent * p.m * p.n);
+  Problem part = p;
+  part.operands[role_out].element = Element::f32;
+  CpuArrays first = arrays;
+  first.data[role_out] = reinterpret_cast<char*>(sums.data());
+  parallel_for(splits.extent, depth * p.m * p.n, [&](int64_t begin, int64_t end) {
+    Problem own = part;
+    for (int64_t split = begin; split < end; split++) {
+      own.k = std::min(depth, p.k - split * depth);
+      own.fill = split == 0 ? p.fill : 0;
+      run_whole(own, moved(first, own, splits, split));
+    }
+  });
+  sum_to::run_on_cpu(sum_to::sum_of_shares(splits.extent, p.m * p.n, p.operands[role_out].element),
+                     sums.data(), sums.data(), const_cast<char*>(arrays.data[role_out]));
 }
 
 void run_segments(const Problem& p, const CpuArrays& arrays) {

@@ -2,6 +2,8 @@
 // benchmarks on an H100 and on a CPU.
 #pragma once
 
+#include <cstdint>
+
 namespace mk::matmul {
 
 // Up to this many rows or columns, a product is bound by reading the other operand.
@@ -12,6 +14,10 @@ constexpr struct {
   int across_codes = 4;   // each vector then takes a register for every code of a run
   int quantized_on_cpu = 32;
 } vector_limits;
+
+constexpr struct {
+  int64_t most_outputs = 128, least_depth = 8192, most_splits = 256;
+} cpu_splitting;
 
 // For sorted indices on a GPU. With fewer rows, listing the segments costs more than it saves.
 constexpr struct {

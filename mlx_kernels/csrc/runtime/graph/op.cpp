@@ -71,6 +71,16 @@ void take_memory(mx::array& output, const mx::array& input) {
   output.copy_shared_buffer(input, output.strides(), {true, by_rows, by_columns}, size);
 }
 
+void share_values(mx::array& output, const mx::array& input) {
+  mx::Strides strides = output.strides();
+  for (size_t d = 0, own = 0; d < output.ndim(); d++) {
+    if (output.shape(d) == 1) continue;
+    while (input.shape(own) == 1) own++;
+    strides[d] = input.strides(own++);
+  }
+  output.copy_shared_buffer(input, strides, input.flags(), input.data_size());
+}
+
 void set_strides(mx::array& array, const std::optional<mx::Strides>& strides) {
   if (!strides || *strides == array.strides() || array.size() == 0) return;
   auto [size, by_rows, by_columns] = mx::check_contiguity(array.shape(), *strides);
@@ -203,12 +213,12 @@ bool Op::is_equivalent(const Primitive& other) const {
 }
 
 void Op::eval_gpu(const std::vector<mx::array>& inputs, std::vector<mx::array>& outputs) {
-  if (auto* ready = ready_result(inputs, outputs[0])) return outputs[0].copy_shared_buffer(*ready);
+  if (auto* ready = ready_result(inputs, outputs[0])) return share_values(outputs[0], *ready);
   launch(gpu_launcher(), inputs, outputs);
 }
 
 void Op::eval_cpu(const std::vector<mx::array>& inputs, std::vector<mx::array>& outputs) {
-  if (auto* ready = ready_result(inputs, outputs[0])) return outputs[0].copy_shared_buffer(*ready);
+  if (auto* ready = ready_result(inputs, outputs[0])) return share_values(outputs[0], *ready);
   if (cpu_launcher) return launch(*cpu_launcher, inputs, outputs);
   if (finish_empty(outputs)) return;
   Views views(inputs.begin(), inputs.end());

@@ -43,7 +43,7 @@ class Op : public mx::Primitive {
   virtual bool works_in_place(const std::vector<mx::array>& inputs, int index) const {
     return false;
   }
-  // An input that is the result as it stands, so that nothing has to run.
+  // An input that is the result as it stands, but for axes of size 1, so that nothing has to run.
   virtual const mx::array* ready_result(const std::vector<mx::array>&, const mx::array&) const {
     return nullptr;
   }
