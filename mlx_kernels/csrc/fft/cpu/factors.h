@@ -31,11 +31,6 @@ inline int within_limit(const Port& port, const Lines& lines, int count) {
 inline void apply_window(const float* window, const Port& port, const Lines& lines, int count,
                          Cells cells, int parts) {
   count = within_limit(port, lines, count);
-  if (lines.level() && parts == 1) {
-    const float* at = window + lines.positions[0];
-    for (int i = 0, step = port.step; i < count; i++) cells[i] *= at[i * step];
-    return;
-  }
   for (int i = 0; i < count; i++) {
     Floats factor = entries<1>(window, lines, i * port.step, port.limit).re;
     for (int part = 0; part < parts; part++) cells[parts * i + part] *= factor;

@@ -18,7 +18,11 @@ constexpr int tile_lines = 16;
 constexpr int largest_unrolled = 16, largest_cpu_radix = 127, looped_outputs = 4;
 
 struct CpuStage {
-  int radix, span, stride;
+  int radix, stride;
+  // After the first stage: the butterflies that are needed, with the first slot of each, and its
+  // radix - 1 roots.
+  int count;
+  const int* slots;
   const float* roots;
   const float* matrix;  // of a looped radix; see cpu_prime.h
 };

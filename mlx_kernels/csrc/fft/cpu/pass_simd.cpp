@@ -139,12 +139,9 @@ class PassWorker {
     for (Ahead* run : {&ahead.in, &ahead.out}) {
       if (run->runs == 1 && run->lines < 256 && slice.room > 0) run->at += 64 * (256 - run->lines);
     }
-    int64_t lines = -least(-int64_t(ahead.in.runs) * ahead.in.lines,
-                           -int64_t(ahead.out.runs) * ahead.out.lines);
-    ahead.rate = ceil_div(256 * lines, core_.size * core_.stage_count *
-                                               (core_.algorithm == stockham ? 1 : 2) *
-                                               (core_.pruned ? 2 : 3) / 3 +
-                                           1);
+    ahead.is_linear = ahead.in.runs <= 1 && ahead.out.runs <= 1 && core_.stage_count > 1;
+    int transforms = core_.algorithm == stockham ? 1 : 2;
+    ahead.spread(core_.size * core_.stage_count * transforms * (core_.pruned ? 2 : 3) / 3 + 1);
     return ahead;
   }
 
@@ -178,8 +175,11 @@ class PassWorker {
     const int* slots = core_.in_slots;
     bool complex = is_complex(port.end), paired = core_.kind == from_real && core_.packed;
     Cells cells = {buffers_, slots, complex || paired ? -1 : 0};
+    const float* window = port.is_scratch ? nullptr : arrays_.window;
+    bool reads_window = window && pass_.alone && !complex && goes_by_rows(port, slice.in);
     port.end.cosine ? read_cosine(slice.in, cells)
-                    : read_lines(port, slice.in, in_, pass_.n, in_count_, 0, cells, rows_);
+                    : read_lines(port, slice.in, in_, pass_.n, in_count_, 0, cells, rows_,
+                                 reads_window ? window : nullptr);
     if (port.end.layout == split_real) {
       read_lines(port, slice.in, in_, pass_.n, in_count_, pass_.n, {buffers_, slots, 1}, rows_);
     } else if (cells.part == 0) {
@@ -187,8 +187,8 @@ class PassWorker {
     }
     if (port.end.layout == hermitian)
       apply_edge(pass_.edge, pass_.n, port, slice.in, in_count_, buffers_, slots);
-    if (arrays_.window && !port.is_scratch)
-      apply_window(arrays_.window, port, slice.in, in_count_, cells, 1 + complex);
+    if (window && !reads_window)
+      apply_window(window, port, slice.in, in_count_, cells, 1 + complex);
     if (port.weighted)
       apply_weights(pass_.weights, false, port, slice.in, in_count_, buffers_, slots);
     if (pass_.twiddle == twiddle_in)

@@ -22,16 +22,14 @@ SharedValues<Floats>& shared_tables() {
 }  // namespace
 
 void Cpu::describe(std::string& key) const {
-  append(key, "cpu", selected_isa());
+  append(key, "cpu");
 }
 
 void Cpu::schedule(LineFft& line_fft, const Situation& situation) const {
   const auto& costs = cpu_point_costs;
-  // A butterfly's values should about fit the registers.
-  int most = selected_isa() == Isa::avx512 ? 16 : 8;
   int transforms = line_fft.algorithm == stockham ? 1 : 2;
   double work = INFINITY;
-  for (const std::vector<int>& radices : radix_choices(line_fft.size, most)) {
+  for (const std::vector<int>& radices : radix_choices(line_fft.size, largest_unrolled)) {
     double sum = 0;
     for (size_t s = 0; s < radices.size(); s++) {
       double share = s > 0 && line_fft.pruned() ? (radices[0] / 2 + 1.0) / radices[0] : 1;
@@ -66,9 +64,9 @@ std::shared_ptr<const CpuPlan> CpuPlan::of(const Job& job) {
   static auto* plans = new Cache<CpuPlan>(256, 256 << 20);
   std::string key;
   // Larger batches fill their vectors, near enough.
-  append(key, selected_isa(), job.purpose, job.kind, job.n, job.in.layout, job.in_across(),
-         job.out_across(), job.out.dense, job.batch[0].extent >= 8, job.bank.bins > 0,
-         job.fixed_lengths, batch_class(job));
+  append(key, job.purpose, job.kind, job.n, job.in.layout, job.in_across(), job.out_across(),
+         job.out.dense, job.batch[0].extent >= 8, job.bank.bins > 0, job.fixed_lengths,
+         batch_class(job));
   return plans->get(key, [&] { return CpuPlan(job); }, &CpuPlan::bytes);
 }
 
@@ -93,18 +91,15 @@ CpuLineFft CpuPlan::prepare(const LineFft& line_fft) {
                   line_fft.points(), line_fft.outputs(), line_fft.size,
                   line_fft.packed,   line_fft.pruned(),  int(line_fft.radices.size())};
   LineFftTable constants(line_fft);
-  int roots[std::size(c.stages)], matrices[std::size(c.stages)], span = 1, stride = 1;
+  int matrices[std::size(c.stages)], stride = 1;
   for (int s = 0; s < c.stage_count; s++) {
     int radix = line_fft.radices[s];
-    c.stages[s] = {radix, span, stride};
-    roots[s] = constants.add_stage(radix, span);
+    c.stages[s] = {radix, stride};
     matrices[s] = radix > largest_unrolled ? constants.add_matrix(radix, looped_outputs) : 0;
-    span *= radix;
     stride = stride * radix | 1;
   }
   const float* table = tables_.emplace_back(std::move(constants.values)).data();
-  for (int s = 0; s < c.stage_count; s++)
-    c.stages[s].roots = table + 2 * roots[s], c.stages[s].matrix = table + 2 * matrices[s];
+  for (int s = 0; s < c.stage_count; s++) c.stages[s].matrix = table + 2 * matrices[s];
   c.pair_roots = table + 2 * constants.pair_roots;
   c.chirp = table + 2 * constants.chirp;
   c.filter = table + 2 * constants.filter;
@@ -118,6 +113,18 @@ CpuLineFft CpuPlan::prepare(const LineFft& line_fft) {
       last[i] += up % low.radix * low.stride, up /= low.radix;
       first[i] += down % high.radix * high.stride, down /= high.radix;
     }
+  }
+  int period = c.stages[0].radix, kept = c.pruned ? period / 2 + 1 : period;
+  for (int s = 1, span = period; s < c.stage_count; span *= c.stages[s++].radix) {
+    std::vector<int> bins;
+    for (int k = 0; k < span; k++) {
+      if (k % period < kept) bins.push_back(k);
+    }
+    CpuStage& stage = c.stages[s];
+    stage.count = bins.size();
+    stage.roots = tables_.emplace_back(roots_by_butterfly(stage.radix, span, bins)).data();
+    for (int& bin : bins) bin = last[bin];
+    stage.slots = slots_.emplace_back(std::move(bins)).data();
   }
   auto of_points = [&](const std::vector<int>& of_stages) {
     std::vector<int>& slots = slots_.emplace_back(c.points + 1, stride);

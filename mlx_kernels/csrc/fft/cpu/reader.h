@@ -2,6 +2,7 @@
 #pragma once
 
 #include "csrc/fft/cpu/lines.h"
+#include "csrc/runtime/simd/turn.h"
 
 namespace mk::MK_ISA {
 
@@ -14,6 +15,7 @@ struct Reader {
   int n, count;
   int beyond;  // is added to every sample's number
   Cells cells;
+  const float* window;  // for real lines that go by rows, or null
 
   void read(float* rows) const { goes_by_rows(port, lines) ? read_rows(rows) : read_elements(); }
 
@@ -73,20 +75,37 @@ struct Reader {
   void turn_rows(const T* const* from, int floats) const {
     const Cells to = cells;
     bool conjugates = Parts == 2 && port.end.conjugates;
-    auto move = [&](int first, int part) __attribute__((always_inline)) {
-      Floats square[width];
+    const T* rows[width];
+    for (int l = 0; l < width; l++) rows[l] = from[l];
+    Floats square[width];
+    auto apply_factors = [&, factors = window](int first, int count)
+                             __attribute__((always_inline)) {
+                               MK_UNROLL
+                               for (int i = 0; i < width; i++) {
+                                 if (Parts == 1 && factors && i < count)
+                                   square[i] *= factors[first + i];
+                                 if (Parts == 2 && conjugates && i % 2) square[i] = -square[i];
+                               }
+                             };
+    int first = 0;
+    for (; to.part < 0 && first + width <= floats; first += width) {
+      load_turned(rows, first, square);
+      apply_factors(first, width);
       MK_UNROLL
-      for (int l = 0; l < width; l++)
-        square[l] = part == width ? load(from[l] + first) : load_part(from[l] + first, part);
+      for (int i = 0; i < width / 2; i++)
+        to.data[(to.slots + first / 2)[i]] = {square[2 * i], square[2 * i + 1]};
+    }
+    for (; first < floats; first += width) {
+      int part = least(width, floats - first);
+      MK_UNROLL
+      for (int l = 0; l < width; l++) square[l] = load_some<float>(rows[l] + first, 1, part);
       transpose(square);
+      apply_factors(first, part);
       MK_UNROLL
       for (int i = 0; i < width; i++) {
-        if (i < part) to[first + i] = i % 2 && conjugates ? -square[i] : square[i];
+        if (i < part) to[first + i] = square[i];
       }
-    };
-    int first = 0;
-    for (; first + width <= floats; first += width) move(first, width);
-    if (first < floats) move(first, floats - first);
+    }
     for (int i = floats; i < Parts * count; i++) to[i] = Floats{};
   }
 
@@ -174,13 +193,14 @@ struct Reader {
 
 // A complex array fills both parts of `count` slots. A real one fills `count` cells.
 inline void read_lines(const Port& port, const Lines& lines, const void* data, int n, int count,
-                       int beyond, Cells cells, float* rows) {
+                       int beyond, Cells cells, float* rows, const float* window = nullptr) {
   if (port.end.element == Element::c64)
     return Reader<float, 2>{port, lines, static_cast<const float*>(data), n, count, beyond, cells}
         .read(rows);
   with_float_type<float>(port.end.element, [&]<typename Stored>(Stored*) {
-    Reader<Stored, 1>{port, lines, static_cast<const Stored*>(data), n, count, beyond, cells}.read(
-        rows);
+    Reader<Stored, 1>{port,  lines, static_cast<const Stored*>(data), n, count, beyond,
+                      cells, window}
+        .read(rows);
   });
 }
 

@@ -112,6 +112,15 @@ int LineFftTable::add_stage(int radix, int span, int kept, int period) {
                 }));
 }
 
+Floats roots_by_butterfly(int radix, int span, const std::vector<int>& bins) {
+  Floats values;
+  Roots roots(int64_t(span) * radix);
+  append(values, tabulate((radix - 1) * bins.size(), [&](int i) {
+           return roots((i % (radix - 1) + 1) * bins[i / (radix - 1)]);
+         }));
+  return values;
+}
+
 int LineFftTable::add_matrix(int radix, int multiple) {
   int pitch = round_up(radix / 2, multiple);
   return append(values, tabulate(radix / 2 * pitch, [&, roots = Roots(radix)](int i) {

@@ -21,6 +21,9 @@ struct LineFftTable {
   int add_matrix(int radix, int multiple);
 };
 
+// The roots of a stage's butterflies at these bins, as [bin][radix - 1].
+Floats roots_by_butterfly(int radix, int span, const std::vector<int>& bins);
+
 // What the first pass of a tree multiplies by, and the last undoes. It has a spare vector's worth.
 Floats weights_of(const Job& job, const Tree& tree);
 // For a chirped tree, in the order of its scratch.

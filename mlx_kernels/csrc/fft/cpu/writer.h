@@ -45,8 +45,21 @@ struct Writer {
 
     const Cells from = cells;
     const float factors[2] = {scales[0], scales[1]};
-    auto move = [&](int first, int part) __attribute__((always_inline)) {
-      Floats square[width];
+    Floats square[width];
+    int first = 0;
+    for (; from.part < 0 && Parts * begin % 2 == 0 && first + width <= floats; first += width) {
+      const int* slots = from.slots + (Parts * begin + first) / 2;
+      MK_UNROLL
+      for (int i = 0; i < width / 2; i++) {
+        const Points& x = from.data[slots[i]];
+        square[2 * i] = x.re * factors[0], square[2 * i + 1] = x.im * factors[1];
+      }
+      transpose(square);
+      MK_UNROLL
+      for (int l = 0; l < width; l++) store(to[l] + first, square[l]);
+    }
+    for (; first < floats; first += width) {
+      int part = least(width, floats - first);
       MK_UNROLL
       for (int i = 0; i < width; i++)
         square[i] = from[Parts * begin + first + least(i, part - 1)] * factors[i % 2];
@@ -55,10 +68,7 @@ struct Writer {
       for (int l = 0; l < width; l++)
         part == width ? store(to[l] + first, square[l])
                       : store_part(to[l] + first, square[l], part);
-    };
-    int first = 0;
-    for (; first + width <= floats; first += width) move(first, width);
-    if (first < floats) move(first, floats - first);
+    }
 
     for (int l = 0; l < lines.count; l++) {
       Stored* start = target(l);

@@ -5,6 +5,24 @@
 
 namespace mk::MK_ISA {
 
+// square[i] gets value `first + i` of each row. With AVX2, loads of halves do a third of the work.
+template <typename Stored>
+MK_INLINE void load_turned(const Stored* const* rows, int64_t first,
+                           Vec<float> (&square)[lanes<float>]) {
+#if defined(__AVX2__) && !defined(__AVX512F__)
+  if constexpr (std::is_same_v<Stored, float>) {
+    MK_UNROLL
+    for (int i = 0; i < 8; i++)
+      square[i] =
+          _mm256_loadu2_m128(rows[i % 4 + 4] + first + (i & 4), rows[i % 4] + first + (i & 4));
+    return transpose_halves(square);
+  }
+#endif
+  MK_UNROLL
+  for (int i = 0; i < lanes<float>; i++) square[i] = load(rows[i] + first);
+  transpose(square);
+}
+
 MK_INLINE bool is_tiny(int length, int64_t stride) {
   return stride >= length && stride > 1 && stride <= lanes<float> / 2;
 }

@@ -360,26 +360,33 @@ MK_INLINE void deinterleave(V (&vectors)[Count]) {
   }
 }
 
+// Transposes each quarter of a square of 8 x 8. With AVX2, shuffles that cross a vector's halves
+// cost more.
+template <typename V>
+MK_INLINE void transpose_halves(V* square) {
+  V twos[8];
+  MK_UNROLL
+  for (int i = 0; i < 8; i += 2) {
+    twos[i] = __builtin_shufflevector(square[i], square[i + 1], 0, 8, 1, 9, 4, 12, 5, 13);
+    twos[i + 1] = __builtin_shufflevector(square[i], square[i + 1], 2, 10, 3, 11, 6, 14, 7, 15);
+  }
+  MK_UNROLL
+  for (int i = 0; i < 8; i += 2) {
+    V a = twos[i / 4 * 4 + i / 2 % 2], b = twos[i / 4 * 4 + i / 2 % 2 + 2];
+    square[i] = __builtin_shufflevector(a, b, 0, 1, 8, 9, 4, 5, 12, 13);
+    square[i + 1] = __builtin_shufflevector(a, b, 2, 3, 10, 11, 6, 7, 14, 15);
+  }
+}
+
 template <typename V, int Count>
 MK_INLINE void transpose(V (&square)[Count]) {
   if constexpr (vector_bytes == 32 && sizeof(V) == 32 && Count == 8) {
-    // With AVX2, an interleave that crosses the vector's halves takes two instructions.
-    V twos[8], fours[8];
-    MK_UNROLL
-    for (int i = 0; i < 8; i += 2) {
-      twos[i] = __builtin_shufflevector(square[i], square[i + 1], 0, 8, 1, 9, 4, 12, 5, 13);
-      twos[i + 1] = __builtin_shufflevector(square[i], square[i + 1], 2, 10, 3, 11, 6, 14, 7, 15);
-    }
-    MK_UNROLL
-    for (int i = 0; i < 8; i += 2) {
-      V a = twos[i / 4 * 4 + i / 2 % 2], b = twos[i / 4 * 4 + i / 2 % 2 + 2];
-      fours[i] = __builtin_shufflevector(a, b, 0, 1, 8, 9, 4, 5, 12, 13);
-      fours[i + 1] = __builtin_shufflevector(a, b, 2, 3, 10, 11, 6, 7, 14, 15);
-    }
+    transpose_halves(square);
     MK_UNROLL
     for (int i = 0; i < 4; i++) {
-      square[i] = __builtin_shufflevector(fours[i], fours[i + 4], 0, 1, 2, 3, 8, 9, 10, 11);
-      square[i + 4] = __builtin_shufflevector(fours[i], fours[i + 4], 4, 5, 6, 7, 12, 13, 14, 15);
+      V a = square[i], b = square[i + 4];
+      square[i] = __builtin_shufflevector(a, b, 0, 1, 2, 3, 8, 9, 10, 11);
+      square[i + 4] = __builtin_shufflevector(a, b, 4, 5, 6, 7, 12, 13, 14, 15);
     }
     return;
   }
