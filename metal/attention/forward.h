@@ -95,6 +95,8 @@ MK_INLINE void forward(MK_ATTENTION_ARGUMENTS) {
       sums.template wait<0>();
       weights = tiles.as_weights(scores);
     } else if (works) {
+      // Otherwise the last step's scores keep their registers, which the weights need.
+      if (C::wgmma && C::lag == 0) scores.clear();
       tiles.template multiply<0>(scores);
       scores.template wait<0>();
       softmax.weigh(tiles, scores);

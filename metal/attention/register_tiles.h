@@ -7,6 +7,7 @@
 #pragma once
 
 #include "metal/attention/tiles.h"
+#include "metal/portable/ahead.h"
 
 namespace mk {
 namespace attention {
@@ -20,7 +21,11 @@ struct LaneRuns {
   MK_CONST int length = Array::size / Lanes < usual ? Array::size / Lanes : usual;
   MK_CONST int count = Array::size / Lanes / length;
 
-  quantized::Run<Format, length> runs[count];
+  using Run = quantized::Run<Format, length>;
+  MK_CONST int loads = Run::word_count / Run::width;
+
+  Pack<uint, Run::width> packs[count][loads];
+  uint scales[count], biases[count];
 
   static MK_INLINE uint first_value(int run, uint member) {
     return (run * Lanes + member) * length;
@@ -29,10 +34,25 @@ struct LaneRuns {
   MK_INLINE void load(const thread Schedule<C>& schedule, const thread Array* arrays, Step step,
                       uint column) thread {
     uint key = schedule.key_of(step.first_column + column);
+    bool present = step.flags != 0 && key < schedule.arrays.header().keys;
     MK_UNROLL
-    for (int r = 0; r < count; r++)
-      runs[r].load(step.flags != 0 && key < schedule.arrays.header().keys,
-                   arrays[r].of_key(schedule, key));
+    for (int r = 0; r < count; r++) {
+      quantized::Source<Format> from = arrays[r].of_key(schedule, key);
+      MK_UNROLL
+      for (int i = 0; i < loads; i++)
+        packs[r][i] = load_words_ahead<Run::width>(present, Run::pack_at(from, i));
+      scales[r] = load_half_ahead(present, from.scale);
+      biases[r] = load_half_ahead(present, from.bias);
+    }
+  }
+
+  MK_INLINE Run run(int r) const thread {
+    Run result;
+    MK_UNROLL
+    for (int i = 0; i < loads; i++) result.packs[i] = packs[r][i];
+    result.stored_scale = as_type<typename C::T>(ushort(scales[r]));
+    result.stored_bias = as_type<typename C::T>(ushort(biases[r]));
+    return result;
   }
 };
 
@@ -104,12 +124,14 @@ struct RegisterTiles {
     MK_UNROLL
     for (int j = 0; j < C::step / 8; j++)
       keys[j].load(schedule, key_arrays, upcoming, 8 * j + row());
+    finish_loads_ahead();
   }
 
   MK_INLINE void load_values() thread {
     MK_UNROLL
     for (int i = 0; i < C::step / 4; i++)
       values[i].load(schedule, value_arrays, upcoming, i / 2 * 8 + column() + i % 2);
+    finish_loads_ahead();
   }
 
   template <int Number>
@@ -122,8 +144,8 @@ struct RegisterTiles {
         const thread uint* q = queries + pair / 4 * 4;
         uint left[4] = {q[0], q[2], q[1], q[3]};
         int run = 2 * pair / Keys::length, own = pair % (Keys::length / 2);
-        multiply_fragments(T(), sums[pair / 2 % 2], left, keys[j].runs[run].template pair<T>(own),
-                           keys[j].runs[run].template pair<T>(own + 1), index);
+        multiply_fragments(T(), sums[pair / 2 % 2], left, keys[j].run(run).template pair<T>(own),
+                           keys[j].run(run).template pair<T>(own + 1), index);
       }
       MK_UNROLL
       for (int e = 0; e < 4; e++) scores.sums[0][j][e] = e < 2 ? sums[0][e] + sums[1][e + 2] : 0.0f;
@@ -157,8 +179,7 @@ struct RegisterTiles {
   // This lane's value i of two neighbouring keys.
   MK_INLINE uint value_pair(int key, int i) const thread {
     int run = i / Values::length;
-    return values[key].runs[run].template pair_with<T>(values[key + 1].runs[run],
-                                                       i % Values::length);
+    return values[key].run(run).template pair_with<T>(values[key + 1].run(run), i % Values::length);
   }
 
   template <int Number, typename Out>

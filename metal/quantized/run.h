@@ -31,13 +31,15 @@ struct Run {
   typename F::Scale stored_scale;
   typename F::Bias stored_bias;
 
+  static MK_INLINE const device uint* pack_at(Source<F> from, int i) {
+    return from.words + (width > 1 ? i * width : i * from.word_stride);
+  }
+
   // A run that is not present is not read, and decodes to zeros.
   MK_INLINE void load(bool present, Source<F> from) thread {
     MK_UNROLL
-    for (int i = 0; i < word_count / width; i++) {
-      packs[i] =
-          load_pack_if<width>(present, from.words + (width > 1 ? i * width : i * from.word_stride));
-    }
+    for (int i = 0; i < word_count / width; i++)
+      packs[i] = load_pack_if<width>(present, pack_at(from, i));
     stored_scale = load_pack_if<1>(present, from.scale).values[0];
     stored_bias = load_pack_if<1>(present && F::has_bias, from.bias).values[0];
   }

@@ -23,10 +23,8 @@ struct Staging {
 
   MK_INLINE void start_copies(bool present, Source<F> from, uint step, uint slot) const thread {
     MK_UNROLL
-    for (int i = 0; i < word_count / width; i++) {
-      copy_words<width>(from.words + (width > 1 ? i * width : i * from.word_stride), present,
-                        codes(slot, i));
-    }
+    for (int i = 0; i < word_count / width; i++)
+      copy_words<width>(Run<F>::pack_at(from, i), present, codes(slot, i));
     copy_to_ring(present, from.scale, Step > 0 ? step : slot, 0);
     if (F::has_bias) copy_to_ring(present, from.bias, Step > 0 ? step : slot, 1);
   }

@@ -35,6 +35,9 @@ def jobs() -> Iterator[Job]:
     for vectors, order in itertools.product((2, 4, 8), ORDERS):
         yield _job("GEMV, several vectors", large, half, order, "mat", 0.5, vectors)
 
+    for shape, order in itertools.product([(1 << 21, 2), (300_000, 12), (5, 700_000)], ORDERS):
+        yield _job("GEMV, skinny", shape, mx.float32, order)
+
     base = _job("GEMV, other calls", large, half, "rows", "mat", 0.25)
     yield dataclasses.replace(base, name="compiled", ours=mx.compile(base.ours))
     several = _job(base.group, large, half, "rows", "mat", 0.25, vectors=4)

@@ -204,6 +204,24 @@ def layer_part(rng: Generator, size: int) -> Call:
     return Call(name, (heads, max(size // width // heads, 1), width), dtype, *ops, 2)
 
 
+def selection(rng: Generator, size: int) -> Call:
+    """Stock MLX's top k come in any order, so they are compared by their least."""
+    shape, axis = _around(rng, length := _between(rng, 4, size), size)
+    # Among equal values, the two may differ in which gets the gradient.
+    if rng.integers(2):
+        return Call(
+            f"median, axis {axis}", shape, _dtype(rng), *_namesake("median", axis), 1, ("grad",)
+        )
+    k = _between(rng, 1, length / 2)
+    ours, stock, bind = _namesake("topk", k, axis)
+
+    def least(op: Op) -> Op:
+        return lambda x: mk.min(op(x), axis)
+
+    ops = least(ours), least(stock), lambda: least(bind())
+    return Call(f"topk of {k}, axis {axis}", shape, _dtype(rng), *ops, 1, ("grad",))
+
+
 FAMILIES = [
     hadamard,
     product,
@@ -218,4 +236,5 @@ FAMILIES = [
     packed_product,
     attention,
     layer_part,
+    selection,
 ]

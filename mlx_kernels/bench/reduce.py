@@ -26,6 +26,8 @@ def jobs() -> Iterator[Job]:
         yield _job(f"Reduce, {name}", name, dtype, (size // length, length))
     for name, shape in itertools.product(("sum", "var"), [(size >> 12, 4096), (size >> 4, 16)]):
         yield _job("Reduce, columns", name, mx.bfloat16, shape, axis=0)
+    for name, width in itertools.product(("sum", "softmax"), (3, 1001)):
+        yield _job("Reduce, columns", name, mx.bfloat16, (size // width, width), axis=0)
     for name in ("sum", "logsumexp", "argmax", "softmax"):
         for shape in [(1, 150_000), (4, 64)]:
             yield dataclasses.replace(
@@ -52,6 +54,18 @@ def jobs() -> Iterator[Job]:
             floor_bytes=2 * job.floor_bytes if name != "softmax" else job.floor_bytes,
             slack=8,
         )
+    for name in ("max", "logsumexp"):
+        job = _job(base.group, name, mx.bfloat16, (size >> 12, 4096))
+        yield dataclasses.replace(
+            job,
+            name=f"{name}, its jvp",
+            make_inputs=lambda: (*base.make_inputs(), *base.make_inputs()),
+            ours=functools.partial(_tangent, job.ours),
+            rivals={STOCK: functools.partial(_tangent, job.rivals[STOCK])},
+            peers={},
+            error=functools.partial(_tangent_error, job.ours),
+            floor_bytes=2 * job.floor_bytes,
+        )
 
 
 def quick_jobs() -> Iterator[Job]:
@@ -75,7 +89,8 @@ def _job(
     def error(y: mx.array, x: mx.array) -> float:
         count = max(1, (1 << 16) // shape[axis])
         part = x[-count:] if axis else x[:, -count:]
-        return relative_error(to_numpy(y[-count:]), reduction(name, to_numpy(part), axis))
+        got = y[-count:] if axis else y[..., -count:]
+        return relative_error(to_numpy(got), reduction(name, to_numpy(part), axis))
 
     peers: dict[str, Peer] = {}
     if not quick and has_torch():
@@ -114,3 +129,14 @@ def _gradient_error(stock: Op, gradient: mx.array, x: mx.array) -> float:
     with mx.stream(mx.cpu):
         expected = with_gradients(stock)(x[:4].astype(mx.float64))
         return relative_error(to_numpy(gradient[:4]), to_numpy(expected))
+
+
+def _tangent(op: Op, x: mx.array, direction: mx.array) -> mx.array:
+    return mx.jvp(op, [x], [direction])[1][0]
+
+
+def _tangent_error(op: Op, tangent: mx.array, x: mx.array, direction: mx.array) -> float:
+    """Against the gradient, which is another kernel."""
+    slopes = mx.grad(lambda rows: op(rows).sum())(x[:64].astype(mx.float32))
+    expected = (to_numpy(slopes) * to_numpy(direction[:64])).sum(-1)
+    return relative_error(to_numpy(tangent[:64]), expected)

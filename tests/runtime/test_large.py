@@ -27,8 +27,18 @@ def test_more_than_2_to_the_31_elements():
         (mk.hadamard_transform(x)[:, 0], 32),
         (mk.masked_gemv(x, ones[:, 0]), 1024),
         (mk.block_masked_mm(x, ones)[:, 3], 1024),
+        (mk.topk(x, 2)[:, 1], 1),
+        (mk.median(x, 1), 1),
+        (mk.quantize(x)[2][:, -1], 1),
+        (mk.fast.rope(x[None], 2, traditional=True, base=1, scale=1, offset=0)[0, :, -1], 1),
     ]:
         np.testing.assert_array_equal(read(result), expected * scale)
+    np.testing.assert_array_equal(read(mk.fast.rms_norm(x, None, 1e-9)[:, -1]), expected > 0)
+    cache = x.reshape(1, 1, -1, 128)
+    last = mk.fast.scaled_dot_product_attention(
+        cache[:, :, :1], cache, cache, scale=1, window_size=8
+    )
+    np.testing.assert_array_equal(read(last), expected[-1])
     for fourier in [
         lambda: mk.fft.rfft(x)[:, 0].real,
         lambda: mk.fft.spectrogram(x, 1024, center=False, power=1)[:, 0, 0],

@@ -85,7 +85,7 @@ Tiling register_tiling(const Problem& p, const GpuLimits& limits) {
   Tiling t{8, std::min(step, p.cell()), 1, 0, 8, p.packed_heads()};
   t.parts = 1, t.in_registers = true;
   t.key_part = t.key_width = p.key_size, t.value_part = t.value_width = p.value_size;
-  t.registers = std::max(p.key_size, p.value_size) > 128 ? 255 : tuning.registers;
+  t.registers = std::max(p.key_size, p.value_size) > 128 || bytes > 128 ? 255 : tuning.registers;
   t.simdgroups_per_core = limits.registers / simd_lanes / t.registers;
   return t;
 }

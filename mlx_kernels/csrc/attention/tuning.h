@@ -36,7 +36,7 @@ constexpr struct {
 
 // For few rows over packed keys, which are decoded in registers.
 constexpr struct {
-  int step_bytes = 4096, registers = 168;
+  int step_bytes = 2048, registers = 128;
 } register_tuning;
 
 constexpr struct {
