@@ -143,9 +143,10 @@ struct RegisterTiles {
       for (int pair = 0; pair < C::key_size / 8; pair += 2) {
         const thread uint* q = queries + pair / 4 * 4;
         uint left[4] = {q[0], q[2], q[1], q[3]};
-        int run = 2 * pair / Keys::length, own = pair % (Keys::length / 2);
-        multiply_fragments(T(), sums[pair / 2 % 2], left, keys[j].run(run).template pair<T>(own),
-                           keys[j].run(run).template pair<T>(own + 1), index);
+        auto run = keys[j].run(2 * pair / Keys::length);
+        int own = pair % (Keys::length / 2);
+        multiply_fragments(T(), sums[pair / 2 % 2], left, run.template pair<T>(own),
+                           run.template pair<T>(own + 1), index);
       }
       MK_UNROLL
       for (int e = 0; e < 4; e++) scores.sums[0][j][e] = e < 2 ? sums[0][e] + sums[1][e + 2] : 0.0f;
@@ -178,8 +179,9 @@ struct RegisterTiles {
 
   // This lane's value i of two neighbouring keys.
   MK_INLINE uint value_pair(int key, int i) const thread {
-    int run = i / Values::length;
-    return values[key].run(run).template pair_with<T>(values[key + 1].run(run), i % Values::length);
+    auto first = values[key].run(i / Values::length),
+         second = values[key + 1].run(i / Values::length);
+    return first.template pair_with<T>(second, i % Values::length);
   }
 
   template <int Number, typename Out>
