@@ -12,10 +12,14 @@ from mlx_kernels.reduce._kernel import reduced_axes
 
 _MLX_LM = "mlx_lm.sample_utils"
 _SHORT_ROW = 1024
+# On CUDA, stock MLX sorts each row in a line of the grid, and raises at evaluation past this many.
+MOST_STOCK_ROWS = 65535
 
 
-def _row_facts(a: mx.array, axis: Any) -> Facts:
+def _row_facts(back_end: BackEnd, a: mx.array, axis: Any) -> Facts:
     length = math.prod(a.shape[one] for one in reduced_axes("route", axis, a.ndim))
+    if back_end == "cuda" and a.size > MOST_STOCK_ROWS * length:
+        return Facts(Stock.WRONG, a.dtype, "many rows", a.size)
     # Stock sorts a short row in one kernel, which an unmeasured GPU may well do faster.
     if length <= _SHORT_ROW:
         return Facts(Stock.RIGHT, a.dtype, "short rows", a.size)
@@ -25,16 +29,16 @@ def _row_facts(a: mx.array, axis: Any) -> Facts:
 def _rank_facts(
     back_end: BackEnd, a: mx.array, count: Any = None, axis: Any = -1, **_: Any
 ) -> Facts:
-    return _row_facts(a, axis)
+    return _row_facts(back_end, a, axis)
 
 
 def _median_facts(back_end: BackEnd, a: mx.array, axis: Any = None, *_: Any, **__: Any) -> Facts:
-    return _row_facts(a, axis)
+    return _row_facts(back_end, a, axis)
 
 
 def _rows(size: int) -> Iterator[mx.array]:
     for dtype in (mx.bfloat16, mx.float32):
-        for length in (min(size, 128), min(size, 1 << 17)):
+        for length in (max(min(size, 128), size >> 15), min(size, 1 << 17)):
             yield normal((size // length, length), dtype)
 
 

@@ -86,6 +86,9 @@ def _packed(heads: Heads, queries: int, keys: int, bits: int) -> Job:
         return relative_error(_last_row(y), expected)
 
     rivals = {OURS_DENSE: dense(mk)} | ({STOCK_DENSE: dense(mx)} if on_gpu() else {})
+    # On CUDA, stock MLX has no kernel for some of the other shapes.
+    if queries == 1 and bits == 4 and heads[2] == 128:
+        rivals[STOCK] = with_stored_scores
     stored = 2 * heads[1] * keys * heads[2] * (bits * GROUP + 32) // (8 * GROUP)
     return Job(
         "Packed attention, " + ("prompts" if queries > 1 else "decoding"),
@@ -93,7 +96,7 @@ def _packed(heads: Heads, queries: int, keys: int, bits: int) -> Job:
         make_inputs,
         ours,
         error,
-        rivals | ({STOCK: with_stored_scores} if queries == 1 and bits == 4 else {}),
+        rivals,
         floor_bytes=stored if queries == 1 else 0,
         slack=4,
         chain=1,

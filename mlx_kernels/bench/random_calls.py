@@ -11,6 +11,7 @@ from numpy.random import Generator
 
 import mlx_kernels as mk
 from mlx_kernels._arguments import on_gpu
+from mlx_kernels._routing.selections import MOST_STOCK_ROWS
 from mlx_kernels.bench.job import Op
 
 REDUCTIONS = ("sum", "max", "mean", "var", "logsumexp", "argmax", "softmax")
@@ -206,7 +207,9 @@ def layer_part(rng: Generator, size: int) -> Call:
 
 def selection(rng: Generator, size: int) -> Call:
     """Stock MLX's top k come in any order, so they are compared by their least."""
-    shape, axis = _around(rng, length := _between(rng, 4, size), size)
+    # Under vmap there are twice as many rows.
+    length = _between(rng, max(4, 2 * size / MOST_STOCK_ROWS * on_gpu()), size)
+    shape, axis = _around(rng, length, size)
     # Among equal values, the two may differ in which gets the gradient.
     if rng.integers(2):
         return Call(

@@ -11,6 +11,7 @@ import numpy as np
 import mlx_kernels as mk
 from mlx_kernels import reference
 from mlx_kernels._arguments import on_gpu
+from mlx_kernels._routing.selections import MOST_STOCK_ROWS
 from mlx_kernels.bench.job import STOCK, Job, Op, Peer, dtype_name
 from mlx_kernels.bench.torch_peer import has_torch, to_torch
 from mlx_kernels.reference import relative_error, to_numpy
@@ -120,7 +121,9 @@ def _job(
         make_inputs,
         functools.partial(getattr(mk, name), **options),
         error,
-        {} if order else {STOCK: functools.partial(stock, **options)},
+        {}
+        if order or (on_gpu() and shape[0] > MOST_STOCK_ROWS)
+        else {STOCK: functools.partial(stock, **options)},
         peers or {},
         floor_bytes=size * (1 + (name in ("argpartition", "keep_top"))) if size > 1 << 20 else 0,
     )

@@ -150,7 +150,10 @@ def test_kv_bits_runs_on_the_fused_kernel_under_the_patch():
     with mk.patch():
         ours = compute()
     assert "MkAttention" in graph_of(ours) and "Softmax" not in graph_of(ours)
-    assert relative_error(to_numpy(ours), to_numpy(compute())) < 2e-3
+    # On CUDA, stock MLX has no kernel for these shapes.
+    with mx.stream(mx.cpu):
+        stock = compute()
+    assert relative_error(to_numpy(ours), to_numpy(stock)) < 2e-3
 
 
 @each_model

@@ -56,7 +56,9 @@ def patched():
 
 
 def assert_same_when_patched(compute):
-    expected = to_numpy(compute())
+    # On CUDA, stock MLX cannot multiply some of these small packed weights.
+    with mx.stream(mx.cpu):
+        expected = to_numpy(compute())
     with patched():
         got = compute()
     ops = graph_of(got)
@@ -126,4 +128,5 @@ def test_activation_and_its_two_derivatives(name):
 
 @pytest.mark.parametrize("prompt", [TOKENS, TOKENS[0]], ids=["batch", "single"])
 def test_benchmark_times_generation(prompt):
-    assert min(speeds(on_gpu.random_model(CONFIGS["llama"], 4), prompt, 3)) > 0
+    with patched():
+        assert min(speeds(on_gpu.random_model(CONFIGS["llama"], 4), prompt, 3)) > 0

@@ -151,7 +151,9 @@ def test_bad_table_is_ignored_with_one_line(change, fault):
 @pytest.mark.parametrize("path", sorted(table.SHIPPED.iterdir()), ids=lambda path: path.name)
 def test_shipped_table_has_every_row_and_no_failure(path):
     rows, back_end = json.loads(path.read_text())["routes"], path.stem.partition("-")[2]
-    for entry in _routing.ENTRIES:
+    # docs/models.md says which ops have not been measured yet.
+    unmeasured = _routing.selections.ENTRIES if back_end == "cuda" else ()
+    for entry in (entry for entry in _routing.ENTRIES if entry not in unmeasured):
         with mock.patch.object(_routing.products, "on_gpu", lambda: back_end != "cpu"):
             samples = list(entry.samples(1 << 18))
         wanted = {
@@ -197,3 +199,9 @@ def test_tune_refuses_a_path_that_it_cannot_write(monkeypatch, capsys):
     with pytest.raises(SystemExit):
         command.main()
     assert "the table cannot be saved" in capsys.readouterr().err
+
+
+def test_more_rows_than_stock_can_sort_on_cuda_come_to_us():
+    facts = _routing.ENTRY_OF["topk"].facts
+    assert facts("cuda", mx.zeros((65535, 4)), 2).is_contested
+    assert not facts("cuda", mx.zeros((65536, 4)), 2).is_contested
