@@ -47,6 +47,12 @@ configure_file(${csrc}/runtime/gpu/kernel_files.cpp.in kernel_files.cpp @ONLY)
 
 nanobind_add_module(_ext NB_STATIC NOMINSIZE NB_DOMAIN mlx ${sources} ${PROJECT_BINARY_DIR}/kernel_files.cpp)
 target_link_libraries(_ext PRIVATE mlx ${platform_libraries})
+if(APPLE)
+  # Python supplies these too, but they are not in nanobind's list.
+  set(python_symbols _PyContextVar_Get _PyInstanceMethod_New)
+  list(TRANSFORM python_symbols PREPEND "LINKER:-U,")
+  target_link_options(_ext PRIVATE ${python_symbols})
+endif()
 target_compile_options(_ext PRIVATE $<$<CONFIG:Release>:-O2> -Wall)
 # Most of the build's time would go into MLX's headers. So they are read once, and the files of a
 # folder are compiled together.

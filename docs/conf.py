@@ -7,5 +7,6 @@ exclude_patterns = ["_templates"]
 html_theme = "sphinx_book_theme"
 
 default_role = "literal"
+autodoc_mock_imports = ["mlx_lm"]
 autodoc_typehints = "none"
 myst_heading_anchors = 3

@@ -55,6 +55,9 @@ class RotatedKVCache(CacheList):  # type: ignore[misc]
         group_size: The values that share a scale: 32, 64 or 128. It must divide a head's size.
         window_size: For a sliding-window layer, the number of tokens to keep.
 
+    Returns:
+        An empty cache.
+
     Example:
         >>> from mlx_kernels.lm import RotatedKVCache
         >>> cache, keys = RotatedKVCache(bits=4), mx.ones((1, 2, 256, 64), mx.bfloat16)
@@ -227,6 +230,9 @@ def rotate_kv_bits() -> None:
 
     `python -m mlx_kernels run --rotate-kv` calls this. The option then also works for models with
     sliding windows or sinks.
+
+    Returns:
+        None.
 
     Example:
         >>> from mlx_kernels.lm import rotate_kv_bits

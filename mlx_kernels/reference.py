@@ -136,7 +136,7 @@ def gather_mm(
 def quantization_steps(w: Array, group_size: int, bits: int) -> Array:
     """For each value, its group's range over the number of steps between codes."""
     groups = w.reshape(*w.shape[:-1], w.shape[-1] // group_size, group_size)
-    return np.repeat(np.ptp(groups, axis=-1), group_size, -1) / (2**bits - 1)
+    return np.repeat(np.ptp(groups, axis=-1) / ((1 << bits) - 1), group_size, -1)
 
 
 def dequantize(
@@ -349,7 +349,8 @@ def reduction(
 def descending_order(a: Array, axis: int | None = -1) -> Array:
     """NaN first, and equal values in the order of their indices."""
     a, axis = (a.ravel(), 0) if axis is None else (a, axis)
-    return a.shape[axis] - 1 - np.flip(np.argsort(np.flip(a, axis), axis, kind="stable"), axis)
+    from_the_end = np.argsort(np.flip(a, axis), axis, kind="stable")
+    return np.flip(int(a.shape[axis]) - 1 - from_the_end, axis)
 
 
 def topk(a: Array, k: int, axis: int | None = -1) -> Array:

@@ -12,8 +12,8 @@ os.environ["MLX_ENABLE_TF32"] = "0"
 
 # The simulator compiles each kernel, which takes up to a second. Unless --backend names it, it
 # runs the first of each test's cases, and every so many after that.
-SIMULATED_EVERY = 16
-SIMULATED_EVERY_OF = {"test_case": 3}
+SIMULATED_EVERY = 24
+SIMULATED_EVERY_OF = {"test_case": 5}
 
 
 def pytest_addoption(parser):

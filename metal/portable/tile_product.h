@@ -4,10 +4,10 @@
 // lines of the Narrow one. sums[s][j][e] belongs to wide line 64 s + fragment_row + 8 (e / 2)
 // and narrow line 8 j + fragment_column + e % 2. Four neighbouring simdgroups cover 64 lines.
 //
-// add<Depth> multiplies Depth values along k, after clearing the sums if asked to. With C::wgmma it only starts to, and
-// wait<N> waits for all but the last N calls. In place of the wide tile, add_weighted takes another
-// product's sums, from as_operand. It takes the narrow tile's lines from `first_line` on, which must
-// not lie along k.
+// add<Depth> multiplies Depth values along k, after clearing the sums if asked to. With C::wgmma it
+// only starts to, and wait<N> waits for all but the last N calls. In place of the wide tile,
+// add_weighted takes another product's sums, from as_operand. It takes the narrow tile's lines from
+// `first_line` on, which must not lie along k.
 #pragma once
 
 #include "metal/portable/fragment.h"
@@ -211,8 +211,9 @@ struct TileProduct {
         MK_UNROLL
         for (int s = 0; s < Strips; s++) {
           uint64_t a = left + Wide::offset(64 * s, k) / 8, b = right + Narrow::offset(0, k) / 8;
-          Clears && k == 0 ? warpgroup_product<!Wide::along_k, !Narrow::along_k, 0>(T(), sums[s], a, b)
-           : warpgroup_product<!Wide::along_k, !Narrow::along_k>(T(), sums[s], a, b);
+          Clears&& k == 0
+              ? warpgroup_product<!Wide::along_k, !Narrow::along_k, 0>(T(), sums[s], a, b)
+              : warpgroup_product<!Wide::along_k, !Narrow::along_k>(T(), sums[s], a, b);
         }
       }
       asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");

@@ -40,14 +40,14 @@ MK_INLINE uint64_t describe_tile(const T* tile, uint line, uint k) {
 // clang-format on
 
 #define MK_WARPGROUP_PRODUCT(Type, ptx, N, operands)                                        \
-  template <int TransposeA, int TransposeB, int Adds = 1>                                                 \
+  template <int TransposeA, int TransposeB, int Adds = 1>                                   \
   MK_INLINE void warpgroup_product(Type, float (&sums)[N / 8][4], uint64_t a, uint64_t b) { \
     asm volatile("wgmma.mma_async.sync.aligned.m64n" #N "k16.f32." ptx "." ptx              \
                  " {" MK_REGISTERS_##N "}, " operands ";"                                   \
                  : MK_SUMS_##N(0)                                                           \
-                 : "l"(a), "l"(b), "n"(TransposeA), "n"(TransposeB), "n"(Adds));                       \
+                 : "l"(a), "l"(b), "n"(TransposeA), "n"(TransposeB), "n"(Adds));            \
   }
-#define MK_WARPGROUP_PRODUCTS(Type, ptx)                              \
+#define MK_WARPGROUP_PRODUCTS(Type, ptx)                                \
   MK_WARPGROUP_PRODUCT(Type, ptx, 16, "%8, %9, %12, 1, 1, %10, %11")    \
   MK_WARPGROUP_PRODUCT(Type, ptx, 32, "%16, %17, %20, 1, 1, %18, %19")  \
   MK_WARPGROUP_PRODUCT(Type, ptx, 64, "%32, %33, %36, 1, 1, %34, %35")  \
@@ -58,17 +58,19 @@ MK_WARPGROUP_PRODUCTS(half, "f16")
 
 // The same with A in registers.
 #define MK_WARPGROUP_PRODUCT_OF_FRAGMENTS(Type, ptx, N, operands)                              \
-  template <int TransposeB, int Adds = 1>                                                                    \
+  template <int TransposeB, int Adds = 1>                                                      \
   MK_INLINE void warpgroup_product(Type, float (&sums)[N / 8][4], const uint* a, uint64_t b) { \
     asm volatile("wgmma.mma_async.sync.aligned.m64n" #N "k16.f32." ptx "." ptx                 \
                  " {" MK_REGISTERS_##N "}, " operands ";"                                      \
                  : MK_SUMS_##N(0)                                                              \
-                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(TransposeB), "n"(Adds));       \
+                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(TransposeB),        \
+                   "n"(Adds));                                                                 \
   }
-#define MK_WARPGROUP_PRODUCTS_OF_FRAGMENTS(Type, ptx)                                          \
+#define MK_WARPGROUP_PRODUCTS_OF_FRAGMENTS(Type, ptx)                                            \
   MK_WARPGROUP_PRODUCT_OF_FRAGMENTS(Type, ptx, 64, "{%32, %33, %34, %35}, %36, %38, 1, 1, %37")  \
   MK_WARPGROUP_PRODUCT_OF_FRAGMENTS(Type, ptx, 128, "{%64, %65, %66, %67}, %68, %70, 1, 1, %69") \
-  MK_WARPGROUP_PRODUCT_OF_FRAGMENTS(Type, ptx, 256, "{%128, %129, %130, %131}, %132, %134, 1, 1, %133")
+  MK_WARPGROUP_PRODUCT_OF_FRAGMENTS(Type, ptx, 256,                                              \
+                                    "{%128, %129, %130, %131}, %132, %134, 1, 1, %133")
 MK_WARPGROUP_PRODUCTS_OF_FRAGMENTS(bfloat, "bf16")
 MK_WARPGROUP_PRODUCTS_OF_FRAGMENTS(half, "f16")
 

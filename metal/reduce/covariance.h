@@ -48,7 +48,8 @@ struct Covariance {
   static MK_INLINE S merge(S s, S t) {
     S sum = {s.a, s.b + t.b, s.c + t.c, s.d + t.d, s.index};
     if (!Centres) return sum;
-    V share = t.b * share_among(sum.b), gap = t.a - s.a, weight_gap = mean_weight(t) - mean_weight(s);
+    V share = t.b * share_among(sum.b), gap = t.a - s.a,
+      weight_gap = mean_weight(t) - mean_weight(s);
     V pairs = s.b * share * gap;
     return S{s.a + share * gap, sum.b, sum.c + pairs * weight_gap, sum.d + pairs * gap,
              Math::bits(mean_weight(s) + share * weight_gap)};

@@ -40,8 +40,8 @@ MK_INLINE void write_epilogue(thread Reader<C>& reader, const thread States<C, K
       MK_UNROLL
       for (int e = 0; e < C::chunk; e++) {
         int row = C::across ? e : w, at = C::across ? u : u * C::chunk + e;
-        y[e] =
-            rules[row].apply(float(reader.entry(reader.packs, row, at)), reader.weight_of(row, at), reader.second_of(row, at));
+        y[e] = rules[row].apply(float(reader.entry(reader.packs, row, at)),
+                                reader.weight_of(row, at), reader.second_of(row, at));
         if (!reader.is_selected(row, at))
           y[e] = C::epilogue == log_softmax ? as_type<float>(0xff800000u) : 0.0f;
       }

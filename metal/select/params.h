@@ -105,7 +105,7 @@ struct Params {
 };
 
 // What a split leaves for its next stage. Two histograms follow it, for even and for odd stages.
-MK_CONST int record_words = 16;
+MK_CONST int record_words = 20;
 
 }  // namespace selection
 }  // namespace mk

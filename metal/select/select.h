@@ -84,7 +84,8 @@ MK_INLINE void in_splits(MK_SELECTION_ARGUMENTS) {
   using Key = typename C::Key;
   using H = Histogram<C>;
   struct Record {
-    Pivot<C> pivot;
+    // Stages take turns, since no barrier of ours orders device memory.
+    Pivot<C> pivots[2];
     Key next;
   };
   static_assert(sizeof(Record) <= 4 * record_words && H::bins == C::team, "a split's layout");
@@ -96,7 +97,7 @@ MK_INLINE void in_splits(MK_SELECTION_ARGUMENTS) {
   s.start(group / header.splits, memory, position.index);
   device uint* of_row = records + int64_t(group - split) * pitch;
   device Record& own = *reinterpret_cast<device Record*>(of_row + split * pitch);
-  if (header.stage > 1) s.pivot = own.pivot;
+  if (header.stage > 1) s.pivot = own.pivots[(header.stage - 1) % 2];
 
   if (header.stage > H::stages) {
     Key next = ~Key(0);
@@ -118,7 +119,7 @@ MK_INLINE void in_splits(MK_SELECTION_ARGUMENTS) {
     if (position.index == 0) s.histogram.counts[H::bins] = nans;
     barrier();
     s.histogram.narrow(header, s.pivot, header.stage - 1, earlier);
-    if (position.index == 0) own.pivot = s.pivot;
+    if (position.index == 0) own.pivots[header.stage % 2] = s.pivot;
   }
   if (header.stage < H::stages) {
     s.histogram.count(s.row, first, end, s.pivot.key, header.stage);

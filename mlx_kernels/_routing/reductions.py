@@ -7,8 +7,8 @@ from typing import Any
 import mlx.core as mx
 
 from mlx_kernels import reduce
+from mlx_kernels._arguments import FLOATS
 from mlx_kernels._routing.entry import (
-    FLOATS,
     INEXACT,
     Arguments,
     BackEnd,

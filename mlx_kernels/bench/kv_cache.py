@@ -58,6 +58,11 @@ def _last_row(a: mx.array) -> Any:
     return to_numpy(a[:, -1:, -1:])
 
 
+def _unpacked(triple: list[mx.array], bits: int) -> Any:
+    words, scales, biases = map(to_numpy, triple)
+    return reference.dequantize(words, scales, biases, GROUP, bits)
+
+
 def _packed(heads: Heads, queries: int, keys: int, bits: int) -> Job:
     options: dict[str, Any] = {"scale": heads[2] ** -0.5, "mask": "causal" if queries > 1 else None}
 
@@ -71,17 +76,18 @@ def _packed(heads: Heads, queries: int, keys: int, bits: int) -> Job:
 
     def with_stored_scores(q: mx.array, _: mx.array, __: mx.array, *packed: mx.array) -> mx.array:
         """One query, by two quantized products, as mlx-lm does it."""
-        shared = [a[:, :, None] for a in packed]
+        k, k_scales, k_biases, v, v_scales, v_biases = (a[:, :, None] for a in packed)
         grouped = mx.unflatten(q * options["scale"], 1, (heads[1], -1))
-        weights = mx.softmax(mx.quantized_matmul(grouped, *shared[:3], bits=bits), -1, precise=True)
-        return mx.quantized_matmul(weights, *shared[3:], transpose=False, bits=bits).flatten(1, 2)
+        scores = mx.quantized_matmul(grouped, k, k_scales, k_biases, bits=bits)
+        weights = mx.softmax(scores, -1, precise=True)
+        return mx.quantized_matmul(weights, v, v_scales, v_biases, False, bits=bits).flatten(1, 2)
 
     def dense(module: Any) -> Op:
         return lambda *inputs: module.fast.scaled_dot_product_attention(*inputs[:3], **options)
 
     def error(y: mx.array, q: mx.array, _: mx.array, __: mx.array, *packed: mx.array) -> float:
-        last = [to_numpy(a[:, -1:]) for a in packed]
-        cache = (reference.dequantize(*last[i : i + 3], GROUP, bits) for i in (0, 3))
+        last = [a[:, -1:] for a in packed]
+        cache = (_unpacked(last[i : i + 3], bits) for i in (0, 3))
         expected = reference.scaled_dot_product_attention(_last_row(q), *cache, **options)[0]
         return relative_error(_last_row(y), expected)
 
@@ -111,7 +117,7 @@ def _quantizing(shape: tuple[int, ...], order: int | None) -> Job:
     def error(_: mx.array, w: mx.array) -> float:
         """1 if any value is more than a step off."""
         exact = reference.hadamard_transform(to_numpy(w[:16]), block_size=order or 1)
-        got = reference.dequantize(*map(to_numpy, mk.quantize(w[:16], hadamard=order)))
+        got = _unpacked(mk.quantize(w[:16], hadamard=order), 4)
         return float(np.any(abs(got - exact) > 1.2 * reference.quantization_steps(exact, GROUP, 4)))
 
     size = math.prod(shape)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import mlx.core as mx
-from mlx import nn
+from mlx.nn.layers.activations import silu
 
 import mlx_kernels as mk
 from mlx_kernels import reference
@@ -17,8 +17,13 @@ from mlx_kernels.reference import relative_error, to_numpy
 
 EPS = 1e-5
 ROPE = {"traditional": False, "base": 1e4, "scale": 1.0, "offset": 7}
+_INTERFACES: dict[object, str] = {
+    None: "",
+    mx.compile: ", compiled",
+    with_gradients: ", with gradients",
+}
 # As mlx-lm has it.
-_stock_swiglu = mx.compile(lambda gate, x: nn.silu(gate) * x, shapeless=True)
+_stock_swiglu = mx.compile(lambda gate, x: silu(gate) * x, shapeless=True)
 
 
 def jobs() -> Iterator[Job]:
@@ -37,14 +42,15 @@ def quick_jobs() -> Iterator[Job]:
 
 def _job(name: str, shape: tuple[int, int], interface: Callable[[Op], Op] | None = None) -> Job:
     tokens, width = shape
-    others = {"rms_norm": [(width,)], "layer_norm": [(width,)] * 2, "swiglu": [shape]}.get(name, [])
+    parameters = {"rms_norm": 1, "layer_norm": 2}.get(name, 0)
+    others = [shape] if name == "swiglu" else [(width,)] * parameters
 
     def make_inputs() -> tuple[mx.array, ...]:
         x = mx.random.normal(shape, mx.bfloat16)
         x = x.reshape(1, tokens, -1, 64).swapaxes(1, 2) if name == "rope" else x
         return x, *(mx.random.normal(one, x.dtype, 1, 0.01) for one in others)
 
-    def bound(op: Callable[..., Any]) -> Op:
+    def bound(op: Callable[..., Any]) -> Callable[..., Any]:
         options = {"swiglu": {}, "rope": {"dims": 64, **ROPE}}.get(name, {"eps": EPS})
         return functools.partial(op, **options)
 
@@ -62,8 +68,7 @@ def _job(name: str, shape: tuple[int, int], interface: Callable[[Op], Op] | None
     passes = 2 + (name == "swiglu")
     return Job(
         f"{name}, bfloat16",
-        f"{tokens} x {width}"
-        + {None: "", mx.compile: ", compiled"}.get(interface, ", with gradients"),
+        f"{tokens} x {width}" + _INTERFACES[interface],
         make_inputs,
         through(ours),
         error,

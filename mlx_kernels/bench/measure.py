@@ -167,7 +167,7 @@ def _chained(op: Op, sets: Sequence[Inputs]) -> Runner:
             x = op(x, *others)
             # As in mlx-lm, the device works while the next part of the graph is built.
             if number % CHAINED_CALLS_PER_EVAL == 0:
-                mx.async_eval(x)
+                mx.async_eval(x)  # type: ignore[no-untyped-call]
         mx.eval(x)
 
     return run

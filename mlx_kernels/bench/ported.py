@@ -4,7 +4,7 @@ import functools
 import importlib
 import importlib.util
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import mlx.core as mx
@@ -42,7 +42,7 @@ def quick_jobs() -> Iterator[Job]:
     return iter(())
 
 
-def _job(group: str, name: str, shapes: list[Shape], **options: Any) -> Job:
+def _job(group: str, name: str, shapes: Sequence[Shape], **options: Any) -> Job:
     module = importlib.import_module("scipy.signal" if name == "fftconvolve" else "scipy.fft")
     theirs = functools.partial(getattr(module, name), **options)
     dtype = mx.complex64 if name == "hfft" else mx.float32

@@ -62,18 +62,25 @@ class Differentiable:
         """Projects each gradient on random directions, where the reference is a derivative."""
         for i, (gradient, primal) in enumerate(zip(gradients, self.primals, strict=True)):
             assert (gradient.shape, gradient.dtype) == (primal.shape, primal.dtype)
-            # In half precision, one projection in thirty is too small to tell from zero.
-            for _ in range(3 if primal.itemsize < 4 else 1):
-                direction = [d * (j == i) for j, d in enumerate(self.direction())]
-                slopes = self.derivative(*earlier, direction)
-                self.assert_projection([gradient], [direction[i]], cotangent, slopes, slack)
+            # In half precision, one projection in thirty is too small to tell from zero. The
+            # gradient's rounding is no smaller then, so the largest of three sets the tolerance.
+            directions = [
+                [d * (j == i) for j, d in enumerate(self.direction())]
+                for _ in range(3 if primal.itemsize < 4 else 1)
+            ]
+            all_slopes = [self.derivative(*earlier, direction) for direction in directions]
+            size = max(np.linalg.norm(to_numpy(cotangent) * slopes) for slopes in all_slopes)
+            for direction, slopes in zip(directions, all_slopes, strict=True):
+                self.assert_projection([gradient], [direction[i]], cotangent, slopes, slack, size)
 
-    def assert_projection(self, gradients, direction, cotangent, slopes, slack):
-        """`slopes` is the result's derivative along `direction`, and alone sets the tolerance."""
+    def assert_projection(self, gradients, direction, cotangent, slopes, slack, size=0):
+        """`slopes` is the result's derivative along `direction`. It or `size` sets the tolerance."""
         terms = (to_numpy(cotangent).conj() * slopes).ravel()
         pairs = zip(gradients, direction, strict=True)
         got = sum(np.vdot(to_numpy(gradient), to_numpy(move)).real for gradient, move in pairs)
-        allowed = slack * (10 * TOLERANCE[self.call.dtype] * np.linalg.norm(terms) + 1e-6)
+        allowed = slack * (
+            10 * TOLERANCE[self.call.dtype] * max(np.linalg.norm(terms), size) + 1e-6
+        )
         expected = terms.real.sum()
         assert abs(got - expected) <= allowed < np.inf, f"projects to {got}, not {expected}"
 
@@ -82,12 +89,7 @@ class Differentiable:
 
         The gradient is that tangent's transpose. Results that are not finite are left out.
         """
-        finite = np.isfinite(self.reference())
-        # Along a direction in which the slopes cancel, only the gradient's rounding would be left.
-        direction = max(
-            (self.direction() for _ in range(1 if self.is_single() else 3)),
-            key=lambda move: np.linalg.norm(np.nan_to_num(self.derivative(move))),
-        )
+        direction, finite = self.direction(), np.isfinite(self.reference())
         sides = [self.derivative(direction, ends=(step, 0)) for step in (SIDE_STEP, -SIDE_STEP)]
         tangent = mx.jvp(self.op, self.primals, direction)[1][0]
         got = np.where(finite, to_numpy(tangent), 0)

@@ -1,5 +1,6 @@
 """Shows the launches that a computation would take, with no GPU and without running them."""
 
+import ctypes
 from collections.abc import Callable
 from typing import Any
 
@@ -35,6 +36,9 @@ class Recorder:
         self.launches.append(launch)
         for (address, size, *_), access in zip(extents, launch.access, strict=True):
             self.allocated_bytes += size if access == seam.Access.create else 0
+            # A small result may be the indices of one of MLX's ops, which does run.
+            if access == seam.Access.create and size < 1 << 16:
+                ctypes.memset(address, 0, size)
             if access == seam.Access.read:
                 self.read.append((address, size))
 

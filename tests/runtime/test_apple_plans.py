@@ -53,6 +53,11 @@ def test_medium_problem_gives_every_core_work_within_its_budgets(name, cores):
         assert launch.threads * launch.registers <= 53248
 
 
+def test_long_attention_is_cut_into_launches_that_fill_the_gpu():
+    *whole, _ = planned(lambda: attention(2048, 65536), seam.GpuLimits(cores=40))
+    assert whole and all(launch.groups >= 40 for launch in whole)
+
+
 def test_half_precision_gemm_lets_several_groups_share_a_core():
     (launch,) = planned(MEDIUM["gemm"], APPLE)
     assert launch.threads == 128 and launch.threadgroup_bytes < 9 << 10

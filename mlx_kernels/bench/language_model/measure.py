@@ -83,7 +83,8 @@ def training_speed(step: Callable[[], object], tokens: int) -> float:
 
 def lora_step(model: Any, tokens: mx.array) -> Callable[[], None]:
     """Adds adapters to the model, and trains them as mlx-lm's trainer does."""
-    from mlx import nn, optimizers
+    from mlx import optimizers
+    from mlx.nn.utils import value_and_grad
     from mlx_lm.tuner.trainer import default_loss
     from mlx_lm.tuner.utils import linear_to_lora_layers
 
@@ -95,7 +96,7 @@ def lora_step(model: Any, tokens: mx.array) -> Callable[[], None]:
     state = [model.state, optimizer.state, mx.random.state]
 
     def update(batch: mx.array, lengths: mx.array) -> mx.array:
-        (loss, _), gradients = nn.value_and_grad(model, default_loss)(model, batch, lengths)
+        (loss, _), gradients = value_and_grad(model, default_loss)(model, batch, lengths)
         optimizer.update(model, gradients)
         return mx.array(loss)
 

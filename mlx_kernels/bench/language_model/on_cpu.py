@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import mlx.core as mx
-from mlx import nn
+from mlx.nn.layers.quantized import quantize
 
 from mlx_kernels import patch
 from mlx_kernels.bench.job import OURS, STOCK
@@ -41,7 +41,7 @@ def _rows_of(name: str, form: str, kind: str, llama_cpp: Path | None) -> Iterato
     if llama_cpp:
         generating["llama.cpp"] = peers.llama_cpp_speeds(llama_cpp, model, kind, PROMPT, NEW_TOKENS)
     if form == "4 bits":
-        nn.quantize(model)
+        quantize(model)
     elif all(map(importlib.util.find_spec, ("torch", "peft"))):
         for dtype in TORCH_DTYPES:
             theirs = peers.torch_model(name, dtype)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import mlx.core as mx
-from mlx import nn
+from mlx.nn.layers.quantized import quantize
 from mlx.utils import tree_map_with_path
 
 from mlx_kernels import patch
@@ -98,7 +98,7 @@ def random_model(config: dict[str, Any], bits: int | None, dtype: mx.Dtype = mx.
     module = importlib.import_module(f"mlx_lm.models.{config['model_type']}")
     model = module.Model(module.ModelArgs.from_dict(config))
     if bits:
-        nn.quantize(model, 64, bits)
+        quantize(model, 64, bits)
 
     def drawn(path: str, old: mx.array) -> mx.array:
         spread, steps = config["hidden_size"] ** -0.5, 2 ** (bits or 1) - 1

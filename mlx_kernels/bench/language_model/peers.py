@@ -62,7 +62,7 @@ def llama_cpp_speeds(programs: Path, model: Any, kind: str, length: int, new_tok
     """For an unquantized Llama model of mlx-lm's. `kind` is one of llama.cpp's types."""
 
     def run(program: str, *arguments: object) -> str:
-        command = [programs / program, *map(str, arguments)]
+        command = [str(part) for part in (programs / program, *arguments)]
         return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 
     with tempfile.TemporaryDirectory() as folder:

@@ -29,33 +29,55 @@ struct CachedCell {
     }
   }
 
+  quantized::Format format(Role role) const {
+    return role == role_k ? job.key_format : job.value_format;
+  }
+
+  struct Words {
+    const uint32_t* start;
+    int64_t pitch;
+  };
+  using CopiedWords = uint32_t[tile_rows * largest_head / 4 + 4];
+
+  // Where they lie, if that can be. Rows can be read up to a multiple of 16, and 16 bytes past
+  // that.
+  Words words(Role role, CopiedWords& copy) const {
+    int length = size(role) * format(role).bits / 32;
+    auto [_, pitch, stride] = job.header.strides[role];
+    if (stride == 1 && pitch > 0 && !job.data[role_indices] &&
+        first + padded(count) + 4 <= job.header.keys)
+      return {arrays.at<uint32_t>(role, head, first, 0), pitch};
+    gather<uint32_t>(role, length, copy, length);
+    return {copy, length};
+  }
+
+  // By key and then by group, with room to read past the end.
+  using Factors = float[(tile_rows + 2) * largest_head / 32];
+
+  int groups(Role role) const { return size(role) / format(role).group; }
+
+  void read_factors(Role role, Factors& scales, Factors& biases) const {
+    Role of_scales = role == role_k ? role_k_scales : role_v_scales;
+    with_float_type<float>(job.elements[of_scales], [&]<typename Stored>(Stored*) {
+      gather<Stored>(of_scales, groups(role), scales, groups(role));
+      gather<Stored>(Role(of_scales + 1), groups(role), biases, groups(role));
+    });
+  }
+
   template <typename Out>
   void decode(Role role, Out* to, int to_pitch) const {
-    struct {
-      uint32_t words[tile_rows * largest_head / 4 + 4];
-      float scales[tile_rows * largest_head / 32], biases[tile_rows * largest_head / 32];
-    } copy;
-    quantized::Format format = role == role_k ? job.key_format : job.value_format;
-    Role scales = role == role_k ? role_k_scales : role_v_scales;
-    uint32_t words = size(role) * format.bits / 32, groups = size(role) / format.group;
-    auto [_, pitch, stride] = job.header.strides[role];
-    // A row's last load reads past its end, by up to four rows of the narrowest kind.
-    bool in_place =
-        stride == 1 && pitch > 0 && !job.data[role_indices] && first + count + 4 <= job.header.keys;
-    if (!in_place) gather<uint32_t>(role, words, copy.words, words);
-    with_float_type<float>(job.elements[scales], [&]<typename Stored>(Stored*) {
-      gather<Stored>(scales, groups, copy.scales, groups);
-      gather<Stored>(Role(scales + 1), groups, copy.biases, groups);
-    });
-    const void* codes = in_place ? arrays.at<uint32_t>(role, head, first, 0) : copy.words;
-    ShortRows{static_cast<const char*>(codes),
-              4 * (in_place ? pitch : words),
-              copy.scales,
-              copy.biases,
+    CopiedWords copy;
+    Factors scales, biases;
+    auto [start, pitch] = words(role, copy);
+    read_factors(role, scales, biases);
+    ShortRows{reinterpret_cast<const char*>(start),
+              4 * pitch,
+              scales,
+              biases,
               count,
-              int(groups),
-              format.bits,
-              format.group}
+              groups(role),
+              format(role).bits,
+              format(role).group}
         .decode(to, to_pitch);
   }
 

@@ -2,8 +2,8 @@
 // along a head.
 #pragma once
 
-#include "csrc/attention/cpu_cache.h"
 #include "csrc/attention/cpu_few_rows.h"
+#include "csrc/attention/cpu_integers.h"
 
 namespace mk::MK_ISA {
 
@@ -40,6 +40,7 @@ class Decoder {
       float* query = queries_ + row * key_size;
       arrays_.read_rows(role_q, head(row), query_of(row), 1, job_.key_size, query, 0);
       if (in_pairs_) convert_run(query, key_size, reinterpret_cast<Bfloat*>(query));
+      if (suits_integers(job_, job_.key_format)) pair_query(query, key_size, job_.key_format);
       state(row)[value_size] = minus_infinity;
     }
     int64_t first, end, last_query = query_of(rows_ - 1);
@@ -53,6 +54,8 @@ class Decoder {
       add_cell({job_, arrays_, first_head_ / job_.header.heads_per_key, first_query_, key, count},
                cell == cell_mixed);
     }
+    for (int row = 0; row < rows_ && suits_integers(job_, job_.value_format); row++)
+      reorder_sums(state(row), value_size, job_.value_format.bits);
   }
 
   // Of a line's first task.
@@ -80,9 +83,9 @@ class Decoder {
   float* state(int row) const { return partial_ + row * partial_pitch(job_); }
 
   void add_cell(const CachedCell& cell, bool is_mixed) {
-    with_rows(cell, role_k, [&](const auto& keys) { keys.score(queries_, rows_, scores_); });
+    with_rows(cell, role_k, [&](auto&& keys) { keys.score(queries_, rows_, scores_); });
     for (int row = 0; row < rows_; row++) weigh(row, cell.first, cell.count, is_mixed);
-    with_rows(cell, role_v, [&](const auto& values) {
+    with_rows(cell, role_v, [&](auto&& values) {
       values.add_weighted(scores_, rows_, partial_, partial_pitch(job_));
     });
   }
@@ -97,6 +100,11 @@ class Decoder {
       }
       use(FewRows<Stored, 1>{{start, pitch, ahead}, cell.count, size});
     };
+    if constexpr (!multiplies_pairs) {
+      if (suits_integers(job_, cell.format(role)))
+        return cell.format(role).bits == 4 ? use(IntegerCell<4>(cell, role))
+                                           : use(IntegerCell<8>(cell, role));
+    }
     if (in_place_) {
       int64_t pitch = job_.header.strides[role].row;
       with_float_type<float>(job_.elements[role], [&]<typename Stored>(Stored*) {

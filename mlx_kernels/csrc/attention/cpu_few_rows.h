@@ -7,18 +7,6 @@
 
 namespace mk::MK_ISA {
 
-// A lane for each of Count vectors' sums.
-template <int Count>
-MK_INLINE Vec<float> sums_by_lane(const Vec<float>* terms) {
-  if constexpr (Count == 1) {
-    return *terms;
-  } else {
-    Vec<float> first = sums_by_lane<Count / 2>(terms),
-               second = sums_by_lane<Count / 2>(terms + Count / 2);
-    return alternate<0>(first, second) + alternate<1>(first, second);
-  }
-}
-
 // Each two rows as one of pairs. An odd last row is paired with itself.
 template <typename Rows>
 struct Interleaved {
@@ -103,7 +91,7 @@ struct FewRows {
       float totals[all];
       MK_UNROLL
       for (int i = 0; i < Down * together; i += lanes<float>)
-        store(totals + i, sums_by_lane<lanes<float>>(sums + i));
+        store(totals + i, sum_each(reinterpret_cast<Vec<float>(&)[lanes<float>]>(sums[i])));
       MK_UNROLL
       for (int r = 0; r < Down; r++)
         memcpy(scores + r * attention::tile_pitch + key, totals + r * together,

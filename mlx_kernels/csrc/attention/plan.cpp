@@ -215,8 +215,12 @@ class Planner {
     header.tiles =
         pass == Pass::forward ? p.tiles(t.rows) : ceil_div(of_keys ? p.keys : p.queries, t.rows);
     header.split_keys = split_keys;
+    int64_t seen = std::min(columns, (p.band.most - int64_t(p.band.least) + t.rows + t.step) *
+                                         (of_keys ? heads_per_line : 1));
+    int64_t work = 2 * t.rows * (p.is_listed() ? columns : seen) * (p.key_size + p.value_size);
+    // A launch that leaves cores idle would take as long as one that does not.
     add(launch, p, header, int64_t(header.lines) * header.tiles * t.parts,
-        2 * t.rows * columns * (p.key_size + p.value_size));
+        std::min(work, limits_.max_launch_work / (2 * limits_.cores)));
   }
 
   const Problem& p_;

@@ -6,7 +6,8 @@ string(REPLACE "-bundle" "-shared" CMAKE_SHARED_MODULE_CREATE_CXX_FLAGS
 # nanobind lets a list of Python's symbols stay unbound. Zig takes that list as a library stub.
 function(stub_python)
   file(READ ${nanobind_ROOT}/darwin-ld-cpython.sym options)
-  string(REGEX MATCHALL "_+Py[A-Za-z0-9_]+" symbols "${options}")
+  get_target_property(own_options _ext LINK_OPTIONS)
+  string(REGEX MATCHALL "_+Py[A-Za-z0-9_]+" symbols "${options} ${own_options}")
   list(JOIN symbols ", " symbols)
   file(CONFIGURE OUTPUT python.tbd CONTENT "--- !tapi-tbd
 tbd-version: 4

@@ -19,6 +19,7 @@ struct GpuLimits {
   // leave registers to spare, need few variants of a kernel, and give every core work.
   bool is_tuned = true;
   // Whether matrix units and arithmetic take pairs of half-precision values, as NVIDIA's do.
+  // That arithmetic must keep subnormal values, which the decoding of small floats relies on.
   bool has_pair_units = false;
   bool tf32 = false;  // float32 products may round their operands, as in mx.matmul
 };

@@ -333,6 +333,23 @@ MK_INLINE V lane_numbers() {
   }
 }
 
+// Lane i gets the sum of the lanes of vector i.
+template <int Mask = 1, typename V, int Count>
+MK_INLINE V sum_each(const V (&vectors)[Count]) {
+  if constexpr (Count == 1) {
+    return vectors[0];
+  } else {
+    auto is_second = (lane_numbers<decltype(V{} == V{})>() & Mask) != 0;
+    V sums[Count / 2];
+    MK_UNROLL
+    for (int i = 0; i < Count / 2; i++) {
+      V a = vectors[2 * i], b = vectors[2 * i + 1];
+      sums[i] = (is_second ? b : a) + swap_lanes<Mask>(is_second ? a : b);
+    }
+    return sum_each<2 * Mask>(sums);
+  }
+}
+
 // Lane i takes lane sources[i].
 MK_INLINE Vec<float> permute(Vec<float> value, Vec<int32_t> sources) {
 #if defined(__AVX512F__)
