@@ -39,7 +39,7 @@ def jobs() -> Iterator[Job]:
 
 
 def quick_jobs() -> Iterator[Job]:
-    size = 1 << (24 if on_gpu() else 21)
+    size = 1 << (24 if on_gpu() else 19)
     for n, dtype in [
         (128, mx.float16),
         (4096, mx.float32),

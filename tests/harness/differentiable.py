@@ -73,14 +73,13 @@ class Differentiable:
             for direction, slopes in zip(directions, all_slopes, strict=True):
                 self.assert_projection([gradient], [direction[i]], cotangent, slopes, slack, size)
 
-    def assert_projection(self, gradients, direction, cotangent, slopes, slack, size=0):
-        """`slopes` is the result's derivative along `direction`. It or `size` sets the tolerance."""
+    def assert_projection(self, gradients, direction, cotangent, slopes, slack, least_size=0):
+        """`slopes` is the result's derivative along `direction`, and sets the tolerance."""
         terms = (to_numpy(cotangent).conj() * slopes).ravel()
         pairs = zip(gradients, direction, strict=True)
         got = sum(np.vdot(to_numpy(gradient), to_numpy(move)).real for gradient, move in pairs)
-        allowed = slack * (
-            10 * TOLERANCE[self.call.dtype] * max(np.linalg.norm(terms), size) + 1e-6
-        )
+        size = max(np.linalg.norm(terms), least_size)
+        allowed = slack * (10 * TOLERANCE[self.call.dtype] * size + 1e-6)
         expected = terms.real.sum()
         assert abs(got - expected) <= allowed < np.inf, f"projects to {got}, not {expected}"
 
