@@ -1,5 +1,5 @@
 // The numbers that shape attention. Those for NVIDIA's GPUs and for the CPU were chosen by timing
-// the `attention` benchmark on an H100 and on two Zen 3 cores.
+// the `attention` and `kv_cache` benchmarks on an H200, and on two Zen 3 and two Zen 5 cores.
 #pragma once
 
 #include <cstdint>

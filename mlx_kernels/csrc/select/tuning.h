@@ -1,5 +1,5 @@
 // The numbers that shape a selection. Those for the CPU were chosen by timing the `select`
-// benchmark on two Zen 5 cores.
+// benchmark on two Zen 5 cores. Those for a GPU are first estimates.
 #pragma once
 
 #include <cstdint>
