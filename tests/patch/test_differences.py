@@ -193,6 +193,16 @@ def _(rows):
     )
 
 
+@row("`topk`, `partition`")
+def _(rows):
+    x = normal(65535 + rows, 3)
+    ordered = np.sort(to_numpy(x))
+    yield mx.topk(x, 1), ordered[:, 2:]
+    yield mx.partition(x, 1), ordered
+    yield mx.take_along_axis(x, mx.argpartition(x, 1), -1), ordered
+    yield mx.median(x, -1), ordered[:, 1]
+
+
 @row("`jvp` of `irfft")
 def _(rows):
     v = normal(rows, 3) * (1 + 1j)
