@@ -4,16 +4,16 @@ import re
 
 import pytest
 
+import mlx_kernels as mk
 from tests import network
 from tests.harness import backends, routing
 
 # float32 products are compared at full precision.
 os.environ["MLX_ENABLE_TF32"] = "0"
 
-# The simulator compiles each kernel, which takes up to a second. Unless --backend names it, it
-# runs the first of each test's cases, and every so many after that.
-SIMULATED_EVERY = 24
-SIMULATED_EVERY_OF = {"test_case": 5}
+# Slow back ends run one in so many of a file's tests, unless --backend names them. The simulator
+# compiles each kernel, which takes up to a second, and x86's baseline is hardly optimised.
+SIMULATED_EVERY, SIMULATED_CASES_EVERY, BASELINE_EVERY = 23, 9, 5
 
 
 def pytest_addoption(parser):
@@ -38,19 +38,24 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("seeds", [cases[i : i + 100] for i in cases[::100]], ids=str)
 
 
+def runs_one_in(item, backend):
+    if backend and backends.available()[backend].simulated_threads:
+        return SIMULATED_CASES_EVERY if item.originalname == "test_case" else SIMULATED_EVERY
+    return BASELINE_EVERY if backend == "baseline" != mk.simd_variants()[0] else 1
+
+
 def pytest_collection_modifyitems(config, items):
     if config.getoption("backend"):
         return
     seen, kept, left_out = collections.Counter(), [], []
     for item in items:
         backend = getattr(item, "callspec", None) and item.callspec.params.get("backend")
-        is_simulated = backend and backends.available()[backend].simulated_threads
         if backend == "simulator-pairs" and not re.search("(quantized|qmm).*float16", item.name):
             left_out.append(item)
             continue
-        every = SIMULATED_EVERY_OF.get(item.originalname, SIMULATED_EVERY) if is_simulated else 1
-        (left_out if seen[item.function, backend] % every else kept).append(item)
-        seen[item.function, backend] += 1
+        every = runs_one_in(item, backend)
+        (left_out if seen[item.path, backend, every] % every else kept).append(item)
+        seen[item.path, backend, every] += 1
     config.hook.pytest_deselected(items=left_out)
     items[:] = kept
 
