@@ -9,7 +9,7 @@ MLX_VERSION = version("mlx")
 Path("mlx_kernels/_mlx_version.py").write_text(f'MLX_VERSION = "{MLX_VERSION}"\n')
 
 setup(
-    install_requires=[f"mlx=={MLX_VERSION}", "numpy>=1.26", "platformdirs>=4", "tqdm", "wrapt"],
+    install_requires=[f"mlx=={MLX_VERSION}", "numpy>=2", "platformdirs>=4", "tqdm", "wrapt"],
     ext_modules=[CMakeExtension("mlx_kernels._ext")],
     cmdclass={"build_ext": CMakeBuild},
 )

@@ -2,12 +2,11 @@
 
 import numbers
 import operator
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import mlx.core as mx
 
-Stream: TypeAlias = mx.Stream | mx.ThreadLocalStream | mx.Device | mx.DeviceType | None
-Choice = TypeVar("Choice")
+Stream = mx.Stream | mx.ThreadLocalStream | mx.Device | mx.DeviceType | None
 
 FLOATS = (mx.bfloat16, mx.float16, mx.float32)
 LARGEST_FLOAT = 3e38
@@ -56,7 +55,7 @@ def flag(op: str, name: str, value: object) -> bool:
     return value
 
 
-def choice(op: str, name: str, value: object, choices: dict[str, Choice]) -> Choice:
+def choice[Choice](op: str, name: str, value: object, choices: dict[str, Choice]) -> Choice:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"[{op}] {name} must be one of {tuple(choices)}, got {value!r}.")
     return choices[value]

@@ -4,11 +4,11 @@ import functools
 import sys
 import threading
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import mlx.core as mx
 
-from mlx_kernels import _mlx_lm_patch, _routing
+from mlx_kernels import _ext, _mlx_lm_patch, _routing
 from mlx_kernels._routing.entry import Function, home
 
 # The methods of mx.array that have another name than their function.
@@ -19,15 +19,15 @@ class Patch:
     """While any is started, MLX's ops run on ours in the whole process."""
 
     _lock = threading.Lock()
-    _started: "set[Patch]" = set()  # noqa: RUF012
-    _replaced: "list[tuple[object, str, Function]]" = []  # noqa: RUF012
+    _started: ClassVar[set["Patch"]] = set()
+    _replaced: ClassVar[list[tuple[object, str, Function]]] = []
 
-    def start(self) -> "Patch":
+    def start(self) -> Self:
         with Patch._lock:
             if not Patch._started:
                 for owner, name, replacement in list(_replacements()):
                     Patch._replaced.append((owner, name, vars(owner)[name]))
-                    setattr(owner, name, replacement)
+                    _ext.set_attribute(owner, name, replacement)
                 _mlx_lm_patch.start()
             Patch._started.add(self)
         return self
@@ -38,9 +38,9 @@ class Patch:
             if not Patch._started:
                 _mlx_lm_patch.stop()
                 while Patch._replaced:
-                    setattr(*Patch._replaced.pop())
+                    _ext.set_attribute(*Patch._replaced.pop())
 
-    def __enter__(self) -> "Patch":
+    def __enter__(self) -> Self:
         return self.start()
 
     def __exit__(self, *error: object) -> None:

@@ -7,7 +7,7 @@ Importing this module imports mlx-lm. It also teaches mlx-lm's attention to read
 import copy
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import mlx.core as mx
 from mlx_lm.models import base
@@ -80,9 +80,7 @@ class RotatedKVCache(CacheList):  # type: ignore[misc]
         self.caches = [RotatingKVCache(window_size) if window_size else KVCache() for _ in range(3)]
 
     @classmethod
-    def from_cache(
-        cls, cache: Any, group_size: int = 64, bits: int | tuple[int, int] = 4
-    ) -> "RotatedKVCache":
+    def from_cache(cls, cache: Any, group_size: int = 64, bits: int | tuple[int, int] = 4) -> Self:
         """Convert one of mlx-lm's `KVCache` or `RotatingKVCache`, with all that it holds."""
         if type(cache) not in _QUANTIZABLE:
             raise TypeError(
@@ -126,7 +124,7 @@ class RotatedKVCache(CacheList):  # type: ignore[misc]
         self.caches = CacheList.from_state(parts).caches
 
     @classmethod
-    def merge(cls, others: Sequence["RotatedKVCache"]) -> "RotatedKVCache":
+    def merge(cls, others: Sequence[Self]) -> Self:
         """Make one cache for a batch from those of its items."""
         for other in others:
             others[0]._check_like(other)
@@ -136,7 +134,7 @@ class RotatedKVCache(CacheList):  # type: ignore[misc]
         self._check_like(other)
         super().extend(other)
 
-    def extract(self, index: int) -> "RotatedKVCache":
+    def extract(self, index: int) -> Self:
         return self._with(super().extract(index))
 
     @property
@@ -149,7 +147,7 @@ class RotatedKVCache(CacheList):  # type: ignore[misc]
                 f"[{_NAME}] All caches of a batch must be rotated, with the same bits and groups."
             )
 
-    def _with(self, parts: Any) -> "RotatedKVCache":
+    def _with(self, parts: Any) -> Self:
         result = copy.copy(self)
         result.caches = parts.caches
         return result

@@ -130,13 +130,15 @@ def gather_mm(
     result = chosen(np.atleast_2d(a), lhs_indices) @ chosen(
         b[:, None] if b.ndim == 1 else b, rhs_indices
     )
-    return np.squeeze(result, tuple(axis for axis, x in ((-2, a), (-1, b)) if x.ndim == 1))
+    added = tuple(axis for axis, x in ((-2, a), (-1, b)) if x.ndim == 1)
+    return np.asarray(result).squeeze(added)
 
 
 def quantization_steps(w: Array, group_size: int, bits: int) -> Array:
     """For each value, its group's range over the number of steps between codes."""
     groups = w.reshape(*w.shape[:-1], w.shape[-1] // group_size, group_size)
-    return np.repeat(np.ptp(groups, axis=-1) / ((1 << bits) - 1), group_size, -1)
+    steps: Array = np.ptp(groups, axis=-1) / ((1 << bits) - 1)
+    return steps.repeat(group_size, -1)
 
 
 def dequantize(
@@ -169,7 +171,7 @@ def _small_float(codes: Array, bits: int) -> Array:
     negative, size = np.divmod(codes, 1 << (bits - 1))
     exponent, fraction = np.divmod(size, steps)
     value = ((exponent > 0) + fraction / steps) * 2.0 ** (np.maximum(exponent, 1) - bias)
-    return np.where(size == 127, np.nan, np.where(negative, -value, value))
+    return np.asarray(np.where(size == 127, np.nan, np.where(negative, -value, value)))
 
 
 def quantized_matmul(
@@ -213,7 +215,7 @@ def _masked(x: Array, mask: Array | None, blocks: tuple[int, int], fill: float =
     for axis, block in zip((-2, -1), blocks, strict=True):
         if scales.shape[axis] != 1:
             scales = scales.take(np.arange(x.shape[axis]) // block, axis)
-    return np.where(scales != 0, np.where(scales != 0, x, 0) * scales, fill)
+    return np.asarray(np.where(scales != 0, np.where(scales != 0, x, 0) * scales, fill))
 
 
 def scaled_dot_product_attention(

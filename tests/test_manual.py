@@ -12,7 +12,7 @@ import pytest
 import mlx_kernels as mk
 from tests.toolchain import ROOT
 
-LM = [importlib.import_module("mlx_kernels.lm")] if importlib.util.find_spec("mlx_lm") else []
+LM = [importlib.import_module("mlx_kernels.lm")]
 PUBLIC = {
     f"{package.__name__}.{name}": value
     for package in (mk, mk.fast, mk.fft, mk.nn, *LM)

@@ -15,12 +15,12 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.12"
+          python-version-file: .python-version
       - run: bash .ci/run
       - run: .venv/bin/python -m tests.platforms.install sdist
       - run: .venv/bin/python -m tests.platforms.oldest_clang
-      - name: Run every case in the Metal simulator
-        run: .venv/bin/pytest -n auto --backend simulator --backend simulator-256
+      - name: Run every case on the back ends that .ci/run only samples
+        run: .venv/bin/pytest -n auto --backend simulator --backend simulator-256 --backend baseline
 
   wheels:
     strategy:
@@ -28,7 +28,6 @@ jobs:
       matrix:
         # macos-14 has Xcode 15, the oldest that we support.
         os: [macos-14, macos-15, ubuntu-22.04, ubuntu-22.04-arm]
-        python: ["3.10", "3.11", "3.12", "3.13"]
     runs-on: ${{ matrix.os }}
     env:
       MACOSX_DEPLOYMENT_TARGET: "14.0"
@@ -37,7 +36,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: ${{ matrix.python }}
+          python-version-file: .python-version
       - name: Build the wheel
         run: python -m pip wheel --no-deps --wheel-dir dist .
       - name: Install the wheel in place of the checkout
@@ -54,5 +53,5 @@ jobs:
         run: python -m pytest -n auto --ignore tests/platforms --backend neon -k neon
       - uses: actions/upload-artifact@v4
         with:
-          name: wheel-${{ matrix.os }}-${{ matrix.python }}
+          name: wheel-${{ matrix.os }}
           path: dist/*.whl

@@ -15,7 +15,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.12"
+          python-version-file: .python-version
       - name: Remove the pin
         run: sed -i -E 's/"mlx\[cpu\]==[^"]+"/"mlx[cpu]"/' pyproject.toml
       - run: bash .ci/run

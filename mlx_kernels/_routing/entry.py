@@ -3,15 +3,15 @@
 import enum
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
 import mlx.core as mx
 
 from mlx_kernels._arguments import FLOATS, Stream, on_gpu
 
-Function: TypeAlias = Callable[..., Any]
-BackEnd: TypeAlias = Literal["cuda", "metal", "cpu"]
-Arguments: TypeAlias = tuple[Any, ...]
+type Function = Callable[..., Any]
+type BackEnd = Literal["cuda", "metal", "cpu"]
+type Arguments = tuple[Any, ...]
 
 HALVES = (mx.bfloat16, mx.float16)
 INEXACT = (*FLOATS, mx.float64, mx.complex64)

@@ -10,7 +10,7 @@ import platform
 import re
 import warnings
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import mlx.core as mx
 import platformdirs
@@ -21,8 +21,8 @@ from mlx_kernels._routing.entry import BackEnd
 SIDES = ("ours", "stock", "failed")
 SHIPPED = Path(__file__).with_name("tables")
 
-Classes: TypeAlias = dict[int, str]
-Rows: TypeAlias = dict[str, dict[str, Classes]]
+type Classes = dict[int, str]
+type Rows = dict[str, dict[str, Classes]]
 
 
 class Table(NamedTuple):

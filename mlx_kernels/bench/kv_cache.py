@@ -138,10 +138,10 @@ def _listed(heads: Heads, queries: int, keys: int, count: int) -> Job:
     @functools.cache
     def listed() -> tuple[mx.array, mx.array]:
         """As indices, and as the equal mask."""
-        rng, mask = np.random.default_rng(0), np.zeros((queries, keys), bool)
+        rng, mask = np.random.default_rng(0), mx.zeros((queries, keys), mx.bool_)
         indices = np.stack([rng.choice(keys, count, replace=False) for _ in range(queries)])
-        np.put_along_axis(mask, indices, True, 1)
-        return mx.array(indices[None], mx.int32), mx.array(mask)
+        chosen = mx.array(indices, mx.int32)
+        return chosen[None], mx.put_along_axis(mask, chosen, mx.array(True), 1)
 
     def ours(q: mx.array, k: mx.array, v: mx.array) -> Any:
         return mk.fast.scaled_dot_product_attention(q, k, v, scale=scale, indices=listed()[0])

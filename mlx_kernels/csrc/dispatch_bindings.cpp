@@ -106,6 +106,17 @@ void bind_dispatch(nb::module_& module) {
     auto function = nb::steal(PyCFunction_New(&d->definition, nb::capsule(d).ptr()));
     return is_method ? nb::steal(PyInstanceMethod_New(function.ptr())) : function;
   });
+
+  // setattr, also for mx.array, which MLX marks as immutable so that Python builds arrays faster.
+  // Setting an attribute still changes the class's version, and so renews the interpreter's caches.
+  module.def("set_attribute", [](nb::handle owner, nb::str name, nb::handle value) {
+    auto* type = PyType_Check(owner.ptr()) ? reinterpret_cast<PyTypeObject*>(owner.ptr()) : nullptr;
+    unsigned long frozen = type ? type->tp_flags & Py_TPFLAGS_IMMUTABLETYPE : 0;
+    if (frozen) type->tp_flags ^= frozen;
+    int status = PyObject_SetAttr(owner.ptr(), name.ptr(), value.ptr());
+    if (frozen) type->tp_flags |= frozen;
+    if (status != 0) throw nb::python_error();
+  });
 }
 
 }  // namespace mk

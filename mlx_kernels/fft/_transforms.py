@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
 
 import mlx.core as mx
 from mlx.core import array
@@ -11,7 +10,7 @@ from mlx_kernels import _ext
 from mlx_kernels._arguments import Stream, axis_from_end, check_array, integer, wrong_kind
 from mlx_kernels.fft import _checks
 
-Ints: TypeAlias = Sequence[int] | None
+type Ints = Sequence[int] | None
 # As an entry of `s`.
 _WHOLE_AXIS = -1
 

@@ -3,7 +3,6 @@
 import collections
 import textwrap
 import warnings
-from typing import TypeVar
 
 import mlx.core as mx
 from mlx.nn.layers.base import Module
@@ -13,10 +12,8 @@ from mlx_kernels._arguments import wrong_kind
 from mlx_kernels.nn._layer import Layer, share
 from mlx_kernels.nn._routed_layers import AcceleratedLinear, routed_subclass
 
-Model = TypeVar("Model", bound=Module)
 
-
-def accelerate(model: Model, *, activation_sparsity: float = 0.0) -> Model:
+def accelerate[Model: Module](model: Model, *, activation_sparsity: float = 0.0) -> Model:
     """Move a model's linear layers onto this package's products.
 
     It changes `nn.Linear` and `nn.QuantizedLinear`, an embedding that is used as the output layer,

@@ -1,6 +1,7 @@
 """A linear layer that skips pruned blocks of its weight."""
 
 import math
+from typing import Self
 
 import mlx.core as mx
 from mlx.nn.layers.linear import Linear
@@ -80,9 +81,7 @@ class BlockSparseLinear(Layer, Linear, metaclass=StandIn):
         return mx.where(scales, weight * scales.astype(weight.dtype), 0)
 
     @classmethod
-    def from_linear(
-        cls, linear: Linear, density: float, block_size: int = 64
-    ) -> "BlockSparseLinear":
+    def from_linear(cls, linear: Linear, density: float, block_size: int = 64) -> Self:
         """Prune a dense layer to its blocks with the largest mean square.
 
         Args:

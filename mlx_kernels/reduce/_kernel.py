@@ -2,15 +2,15 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import mlx.core as mx
 
 from mlx_kernels import _ext
 from mlx_kernels._arguments import Stream, axis_from_end
 
-Axis: TypeAlias = int | Sequence[int] | None
-CheckedAxis: TypeAlias = int | tuple[int, ...] | None
+type Axis = int | Sequence[int] | None
+type CheckedAxis = int | tuple[int, ...] | None
 
 # In the order of the kernel's results.
 NAMES = tuple(operator.name for operator in sorted(_ext.Operator))

@@ -1,6 +1,5 @@
 """The examples run, and the notebooks at reduced size."""
 
-import importlib.util
 import socket
 import subprocess
 import sys
@@ -58,7 +57,5 @@ def test_notebook_has_its_outputs_and_runs(path, monkeypatch, tmp_path):
     notebook = nbformat.read(path, as_version=4)
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert any("image/png" in output.get("data", {}) for output in outputs)
-    if "mlx_lm" in nbformat.writes(notebook) and not importlib.util.find_spec("mlx_lm"):
-        pytest.skip("mlx-lm needs Python 3.11")
     monkeypatch.setenv("QUICK", "1")
     nbclient.execute(notebook, cwd=tmp_path, timeout=600)

@@ -196,6 +196,18 @@ def test_degenerate_calls_keep_their_shapes_and_dtypes(dtype, shape):
         )
 
 
+def test_code_that_python_has_specialized_follows_the_patch():
+    x = mx.ones((4, 4), mx.float16)
+
+    def count_ours():
+        return sum(is_ours(x.sum()) for _ in range(200))
+
+    assert count_ours() == 0
+    with mk.patch():
+        assert count_ours() == 200
+    assert count_ours() == 0
+
+
 def test_function_that_a_class_holds_does_not_bind():
     with mk.patch():
 

@@ -1,6 +1,6 @@
 """Runs the op tests on the NEON kernels, under qemu-user: python -m tests.platforms.neon.
 
-For Debian 12 on x86-64, after: apt-get install g++-aarch64-linux-gnu qemu-user mmdebstrap
+For Debian on x86-64, with micromamba, after: apt-get install g++-aarch64-linux-gnu qemu-user
 Further arguments go to pytest.
 """
 
@@ -11,32 +11,29 @@ import sys
 from pathlib import Path
 
 from mlx_kernels._mlx_version import MLX_VERSION
+
 from tests.platforms import cross
 from tests.toolchain import CACHE, ROOT, cached, run
 
-PYTHON = "3.11"
-PACKAGES = f"python{PYTHON},libpython{PYTHON}-dev,libstdc++6"
+PYTHON = (ROOT / ".python-version").read_text().strip()
 WHEELS = [
     f"mlx=={MLX_VERSION}",
     f"mlx-cpu=={MLX_VERSION}",
-    "numpy",
-    "scipy",
-    "pytest",
-    "pytest-xdist",
+    *("numpy", "scipy", "platformdirs", "tqdm", "wrapt", "pytest", "pytest-xdist"),
+    *("pluggy", "iniconfig", "packaging", "pygments", "execnet"),
 ]
-WHEELS += ["pluggy", "iniconfig", "packaging", "pygments", "execnet"]
+FAMILIES = ("harness", "attention", "fft", "hadamard", "layer_parts", "matmul", "reduce", "select")
 
 
-def unpack_debian(folder: Path) -> None:
-    options = ["--variant=extract", "--architectures=arm64", f"--include={PACKAGES}"]
-    sources = [Path("/etc/apt/sources.list"), *Path("/etc/apt/sources.list.d").glob("debian*")]
-    run("mmdebstrap", *options, "bookworm", folder, *filter(Path.exists, sources))
+def install_python(folder: Path) -> None:
+    options = ["--yes", "--no-pyc", "--platform=linux-aarch64", "--channel=conda-forge"]
+    run("micromamba", "create", *options, "--prefix", folder, f"python={PYTHON}")
 
 
 def main() -> int:
-    system = cached("arm64", PACKAGES, unpack_debian)
-    platforms = [f"manylinux_2_{minor}_aarch64" for minor in (35, 28, 27)]
-    site = cross.unpacked_wheels(platforms, PYTHON, *WHEELS)
+    system = cached("arm64", PYTHON, install_python)
+    platforms = [f"manylinux_2_{minor}_aarch64" for minor in (35, 28, 27, 17)]
+    site = cross.unpacked_wheels(platforms, *WHEELS)
     folder = CACHE / "neon-build"
     cross.build(
         folder,
@@ -45,8 +42,7 @@ def main() -> int:
             "CMAKE_SYSTEM_NAME": "Linux",
             "CMAKE_SYSTEM_PROCESSOR": "aarch64",
             "CMAKE_CXX_COMPILER": "aarch64-linux-gnu-g++",
-            "CMAKE_CXX_FLAGS": f"-idirafter {system}/usr/include",
-            "Python_INCLUDE_DIR": system / f"usr/include/python{PYTHON}",
+            "Python_INCLUDE_DIR": system / f"include/python{PYTHON}",
         },
     )
     package = folder / "site/mlx_kernels"
@@ -59,9 +55,9 @@ def main() -> int:
     shutil.copy(next(folder.glob("_ext*.so")), package / "_ext.so")
 
     # -P keeps the checkout's own mlx_kernels, built for this machine, from coming first.
-    python = ["qemu-aarch64", "-L", system, system / f"usr/bin/python{PYTHON}", "-P"]
+    python = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", system / "bin/python", "-P"]
     tests = [
-        *(f"tests/{name}" for name in ("harness", "fft", "hadamard", "matmul", "reduce")),
+        *(f"tests/{name}" for name in FAMILIES),
         "--backend=neon",
         "--import-mode=append",
         *sys.argv[1:],

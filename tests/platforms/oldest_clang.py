@@ -19,7 +19,7 @@ NOT_ON_A_MAC = {"cuda_launcher.cpp", "nvrtc.cpp"}
 
 
 def main() -> int:
-    zig = cross.unpacked_wheels(["manylinux2010_x86_64"], "3.12", ZIG_WITH_CLANG_16) / "ziglang/zig"
+    zig = cross.unpacked_wheels(["manylinux2010_x86_64"], ZIG_WITH_CLANG_16) / "ziglang/zig"
     zig.chmod(0o755)
     mlx = cross.macos_mlx() / "include"
     folders = [mlx, mlx / "metal_cpp", SDK, nanobind.include_dir(), sysconfig.get_path("include")]

@@ -4,6 +4,7 @@ import copy
 import importlib.util
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from pydoc_data.topics import topics
 from typing import Any
 
 import mlx.core as mx
@@ -59,7 +60,7 @@ def _rows_of(name: str, form: str, kind: str, llama_cpp: Path | None) -> Iterato
     }
     with patch():
         quality = {OURS: measure.perplexity(model, text[:SCORED_TOKENS]), **stock}
-        caches = list(_cache_rows(model, label, text)) if form == "bfloat16" else []
+        caches = list(_cache_rows(model, label, tokenizer)) if form == "bfloat16" else []
         generating[OURS] = measure.medians(lambda: measure.speeds(model, prompt, NEW_TOKENS))
         step = measure.lora_step(model, prompt[:TRAINED_TOKENS])
         training[OURS] = measure.training_speed(step, TRAINED_TOKENS)
@@ -70,11 +71,13 @@ def _rows_of(name: str, form: str, kind: str, llama_cpp: Path | None) -> Iterato
     yield from caches
 
 
-def _cache_rows(model: Any, label: str, text: mx.array) -> Iterator[Row]:
+def _cache_rows(model: Any, label: str, tokenizer: Any) -> Iterator[Row]:
     from mlx_lm.models.cache import QuantizedKVCache
 
     from mlx_kernels.lm import make_prompt_cache
 
+    # On a few hundred tokens, chance moves a quantized cache's perplexity by several percent.
+    text = mx.array(tokenizer.encode(topics["import"] + topics["execmodel"]))[:PROMPT]
     plain = measure.perplexity(model, text)
     for bits in CACHE_BITS:
         figures = {OURS: measure.perplexity(model, text, cache=make_prompt_cache(model, bits))}
