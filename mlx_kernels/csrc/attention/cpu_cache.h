@@ -39,13 +39,11 @@ struct CachedCell {
   };
   using CopiedWords = uint32_t[tile_rows * largest_head / 4 + 4];
 
-  // Where they lie, if that can be. Rows can be read up to a multiple of 16, and 16 bytes past
-  // that.
-  Words words(Role role, CopiedWords& copy) const {
+  // Where they lie, if that can be. `span` rows can be read, and 16 bytes past them.
+  Words words(Role role, int span, CopiedWords& copy) const {
     int length = size(role) * format(role).bits / 32;
     auto [_, pitch, stride] = job.header.strides[role];
-    if (stride == 1 && pitch > 0 && !job.data[role_indices] &&
-        first + padded(count) + 4 <= job.header.keys)
+    if (stride == 1 && pitch > 0 && !job.data[role_indices] && first + span + 4 <= job.header.keys)
       return {arrays.at<uint32_t>(role, head, first, 0), pitch};
     gather<uint32_t>(role, length, copy, length);
     return {copy, length};
@@ -68,7 +66,7 @@ struct CachedCell {
   void decode(Role role, Out* to, int to_pitch) const {
     CopiedWords copy;
     Factors scales, biases;
-    auto [start, pitch] = words(role, copy);
+    auto [start, pitch] = words(role, count, copy);
     read_factors(role, scales, biases);
     ShortRows{reinterpret_cast<const char*>(start),
               4 * pitch,

@@ -39,8 +39,11 @@ class Decoder {
     for (int row = 0; row < rows_; row++) {
       float* query = queries_ + row * key_size;
       arrays_.read_rows(role_q, head(row), query_of(row), 1, job_.key_size, query, 0);
-      if (in_pairs_) convert_run(query, key_size, reinterpret_cast<Bfloat*>(query));
-      if (suits_integers(job_, job_.key_format)) pair_query(query, key_size, job_.key_format);
+      if (suits_integers(job_, job_.key_format)) {
+        pair_query(query, key_size, job_.key_format);
+      } else if (in_pairs_) {
+        convert_run(query, key_size, reinterpret_cast<Bfloat*>(query));
+      }
       state(row)[value_size] = minus_infinity;
     }
     int64_t first, end, last_query = query_of(rows_ - 1);
@@ -100,11 +103,9 @@ class Decoder {
       }
       use(FewRows<Stored, 1>{{start, pitch, ahead}, cell.count, size});
     };
-    if constexpr (!multiplies_pairs) {
-      if (suits_integers(job_, cell.format(role)))
-        return cell.format(role).bits == 4 ? use(IntegerCell<4>(cell, role))
-                                           : use(IntegerCell<8>(cell, role));
-    }
+    if (suits_integers(job_, cell.format(role)))
+      return cell.format(role).bits == 4 ? use(IntegerCell<4>(cell, role))
+                                         : use(IntegerCell<8>(cell, role));
     if (in_place_) {
       int64_t pitch = job_.header.strides[role].row;
       with_float_type<float>(job_.elements[role], [&]<typename Stored>(Stored*) {
@@ -122,7 +123,8 @@ class Decoder {
 
   // Turns a row's products into weights, and brings its sums so far to their scale.
   void weigh(int row, int key, int count, bool is_mixed) {
-    const int size = padded(job_.value_size), span = padded(count);
+    const int size = padded(job_.value_size), span = (count + 31) & -32;
+    const bool narrows = in_pairs_ && !suits_integers(job_, job_.value_format);
     float factor = arrays_.query_factor(), *scores = scores_ + row * tile_pitch, *sums = state(row);
     if (is_mixed) arrays_.read_biases(head(row), query_of(row), key, count, biases_);
     Vec<float> peaks = splat(sums[size]), totals = {};
@@ -137,7 +139,7 @@ class Decoder {
     float peak = largest_lane(peaks)[0];
     for (int i = 0; i < span; i += lanes<float>) {
       Vec<float> weight = VectorMath::exp(load(scores + i) - (peak == minus_infinity ? 0 : peak));
-      in_pairs_ ? store(reinterpret_cast<Bfloat*>(scores) + i, weight) : store(scores + i, weight);
+      narrows ? store(reinterpret_cast<Bfloat*>(scores) + i, weight) : store(scores + i, weight);
       totals += weight;
     }
     if (peak > sums[size]) {

@@ -8,11 +8,13 @@
 
 namespace mk::MK_ISA {
 
-// A vector must lie within one group. AVX-512 multiplies pairs of bfloat16 instead.
+// A vector takes this many words from each of one or two keys. They must lie within one group.
+constexpr int run_words = lanes<float> < 8 ? lanes<float> : 8,
+              runs_per_vector = lanes<float> / run_words;
+
 inline bool suits_integers(const CpuAttention& job, quantized::Format format) {
-  return !multiplies_pairs && job.elements[role_q] != Element::f32 &&
-         (format.bits == 4 || format.bits == 8) &&
-         format.group * format.bits / 32 % lanes<float> == 0;
+  return job.elements[role_q] != Element::f32 && (format.bits == 4 || format.bits == 8) &&
+         format.group * format.bits / 32 % run_words == 0;
 }
 
 // What makes the largest of some values the largest 16-bit integer.
@@ -41,14 +43,14 @@ inline void pair_query(float* query, int size, quantized::Format format) {
   }
 }
 
-// IntegerCell's sums have one code of each word in a vector. This puts them in order.
+// IntegerCell's sums have the same code of a run's words side by side. This puts them in order.
 inline void reorder_sums(float* sums, int size, int bits) {
   int per_word = 32 / bits;
-  for (float* block = sums; block < sums + size; block += per_word * lanes<float>) {
-    float copy[8 * lanes<float>];
-    memcpy(copy, block, per_word * vector_bytes);
-    for (int i = 0; i < per_word * lanes<float>; i++)
-      block[i] = copy[i % per_word * lanes<float> + i / per_word];
+  for (float* block = sums; block < sums + size; block += per_word * run_words) {
+    float copy[8 * run_words];
+    memcpy(copy, block, per_word * run_words * sizeof(float));
+    for (int i = 0; i < per_word * run_words; i++)
+      block[i] = copy[i % per_word * run_words + i / per_word];
   }
 }
 
@@ -60,10 +62,10 @@ class IntegerCell {
         role_(role),
         size_(cell.size(role)),
         group_(cell.format(role).group),
-        words_(cell.words(role, copy_)) {
+        span_(ceil_div(cell.count, 2 * width) * 2 * width),
+        words_(cell.words(role, span_, copy_)) {
     cell.read_factors(role, all_scales_, all_biases_);
-    for (int i = cell.count * cell.groups(role); i < (padded(cell.count) + 1) * cell.groups(role);
-         i++)
+    for (int i = cell.count * cell.groups(role); i < (span_ + 1) * cell.groups(role); i++)
       all_scales_[i] = all_biases_[i] = 0;
   }
 
@@ -83,7 +85,7 @@ class IntegerCell {
       in_fours(rows, [&](int row, auto count) {
         Weights paired[count];
         for (int r = 0; r < count; r++) pair_weights(weights + (row + r) * tile_pitch, paired[r]);
-        for (int value = first; value < first + group_; value += 2 * per_half * width)
+        for (int value = first; value < first + group_; value += run_values)
           add_words<count>(paired, value, sums + row * pitch + value, pitch);
       });
     }
@@ -91,7 +93,7 @@ class IntegerCell {
 
  private:
   static constexpr int width = lanes<float>, per_half = 16 / Bits;
-  static constexpr uint32_t mask = ((1 << Bits) - 1) * 0x10001;
+  static constexpr int run_values = 2 * per_half * run_words;
 
   // Times their keys' scales. Each is paired with the one a vector further on.
   struct Weights {
@@ -108,9 +110,15 @@ class IntegerCell {
     if (rows - row == 1) body(row, std::integral_constant<int, 1>());
   }
 
+  // Code `number` of each half of the words.
+  static MK_INLINE Vec<uint32_t> code_pairs(Vec<uint32_t> words, int number) {
+    Vec<uint16_t> halves = Vec<uint16_t>(words) >> number * Bits;
+    return Vec<uint32_t>(number + 1 < per_half ? halves & uint16_t((1 << Bits) - 1) : halves);
+  }
+
   void read_factors(int first_value) {
     // One more lets all the others go by whole vectors.
-    int group = first_value / group_, count = padded(cell_.count) + 1;
+    int group = first_value / group_, count = span_ + 1;
     read_run(all_scales_ + group, cell_.groups(role_), count, scales_);
     read_run(all_biases_ + group, cell_.groups(role_), count, biases_);
   }
@@ -122,35 +130,51 @@ class IntegerCell {
     return words;
   }
 
+  // The run of a key. If the vector has room, the next key's words alternate with its own.
+  MK_INLINE Vec<uint32_t> runs_of(int key, int value) const {
+    using Run = VectorType<uint32_t, 4 * run_words>::type;
+    auto first = load_as<Run>(words_of(key, value));
+#if defined(__AVX512F__)
+    auto second = load_as<Run>(words_of(key + 1, value));
+    return interleave<0>(Vec<uint32_t>(_mm512_castsi256_si512(__m256i(first))),
+                         Vec<uint32_t>(_mm512_castsi256_si512(__m256i(second))));
+#else
+    return first;
+#endif
+  }
+
   // Each lane takes a key.
   template <int Rows>
   __attribute__((noinline)) void score_group(const float* queries, int first, float* scores) const {
+    // With registers to spare, two sums for a row hide the multiplier's latency.
+    constexpr int chains = vector_registers / 16;
     for (int key = 0; key < cell_.count; key += width) {
-      Vec<int32_t> sums[Rows] = {};
-      for (int done = 0; done < group_; done += 2 * per_half * width) {
+      Vec<int32_t> sums[Rows][chains] = {};
+      for (int done = 0; done < group_; done += run_values) {
         const float* keys[width];
         MK_UNROLL
         for (int l = 0; l < width; l++)
           keys[l] = reinterpret_cast<const float*>(words_of(key + l, first + done));
-        Vec<float> words[width];
+        Vec<float> words[run_words];
         load_turned(keys, 0, words);
         MK_UNROLL
-        for (int i = 0; i < width * per_half; i++) {
-          Vec<uint32_t> codes = Vec<uint32_t>(words[i / per_half]) >> i % per_half * Bits & mask;
+        for (int i = 0; i < run_words * per_half; i++) {
+          Vec<uint32_t> codes = code_pairs(Vec<uint32_t>(words[i / per_half]), i % per_half);
           MK_UNROLL
           for (int r = 0; r < Rows; r++) {
-            sums[r] = add_pair_products(
-                sums[r], codes,
-                splat(load_as<uint32_t>(queries + r * size_ + first + done / 2 + i)));
-            compute_here(sums[r]);
+            Vec<int32_t>& sum = sums[r][i % chains];
+            sum = add_pair_products(
+                sum, codes, splat(load_as<uint32_t>(queries + r * size_ + first + done / 2 + i)));
+            compute_here(sum);
           }
         }
       }
       MK_UNROLL
       for (int r = 0; r < Rows; r++) {
+        if (chains == 2) sums[r][0] += sums[r][chains - 1];
         const float* factors = queries + r * size_ + first + group_ / 2;
         float* to = scores + r * tile_pitch + key;
-        Vec<float> products = __builtin_convertvector(sums[r], Vec<float>) * factors[0];
+        Vec<float> products = __builtin_convertvector(sums[r][0], Vec<float>) * factors[0];
         store(to, multiply_add(products, load(scales_ + key),
                                multiply_add(load(biases_ + key), splat(factors[1]),
                                             first ? load(to) : Vec<float>{})));
@@ -160,7 +184,7 @@ class IntegerCell {
 
   void pair_weights(const float* weights, Weights& paired) const {
     constexpr float middle = 1 << (Bits - 1);
-    int count = padded(cell_.count);
+    const int count = span_;
     float scaled[tile_rows];
     Vec<float> offsets = {};
     for (int key = 0; key < count; key += width) {
@@ -186,32 +210,37 @@ class IntegerCell {
   template <int Rows>
   __attribute__((noinline)) void add_words(const Weights* weights, int value, float* sums,
                                            int pitch) const {
-    int pairs = padded(cell_.count) / 2;
-    Vec<uint32_t> halves[2][tile_rows / 2];
-    for (int pair = 0; pair < pairs; pair++) {
-      int key = pair + (pair & -width);
-      auto a = load_as<Vec<uint32_t>>(words_of(key, value)),
-           b = load_as<Vec<uint32_t>>(words_of(key + width, value));
-      halves[0][pair] = (a & 0xffff) | b << 16, halves[1][pair] = a >> 16 | (b & 0xffff0000);
+    int steps = span_ / 2 / runs_per_vector;
+    Vec<uint32_t> halves[2][tile_rows / 2 / runs_per_vector];
+    for (int step = 0; step < steps; step++) {
+      int pair = step * runs_per_vector, key = pair + (pair & -width);
+      Vec<uint32_t> a = runs_of(key, value), b = runs_of(key + width, value);
+      halves[0][step] = (a & 0xffff) | b << 16, halves[1][step] = a >> 16 | (b & 0xffff0000);
     }
     MK_UNROLL
     for (int code = 0; code < 2 * per_half; code += 2) {
       Vec<int32_t> totals[Rows][2] = {};
-      for (int pair = 0; pair < pairs; pair++) {
-        Vec<uint32_t> words = halves[code / per_half][pair];
-        Vec<uint32_t> codes[2] = {words >> code % per_half * Bits & mask,
-                                  words >> (code % per_half + 1) * Bits & mask};
+      for (int step = 0; step < steps; step++) {
+        Vec<uint32_t> words = halves[code / per_half][step];
+        Vec<uint32_t> codes[2] = {code_pairs(words, code % per_half),
+                                  code_pairs(words, code % per_half + 1)};
         MK_UNROLL
         for (int i = 0; i < 2 * Rows; i++) {
+          using Pairs = std::conditional_t<runs_per_vector == 2, uint64_t, uint32_t>;
+          auto pairs = splat(load_as<Pairs>(weights[i / 2].pairs + step * runs_per_vector));
           Vec<int32_t>& total = totals[i / 2][i % 2];
-          total = add_pair_products(total, codes[i % 2], splat(weights[i / 2].pairs[pair]));
+          total = add_pair_products(total, codes[i % 2], Vec<uint32_t>(pairs));
           compute_here(total);
         }
       }
       MK_UNROLL
-      for (int i = 0; i < 2 * Rows; i++) {
-        float* to = sums + i / 2 * pitch + (code + i % 2) * width;
-        store(to, multiply_add(__builtin_convertvector(totals[i / 2][i % 2], Vec<float>),
+      for (int i = 0; i < 2 * Rows; i += runs_per_vector) {
+        auto [even, odd] = totals[i / 2];
+        Vec<int32_t> total = runs_per_vector == 2
+                                 ? alternate<0>(even, odd) + alternate<1>(even, odd)
+                                 : totals[i / 2][i % 2];
+        float* to = sums + i / 2 * pitch + (code + i % 2) * run_words;
+        store(to, multiply_add(__builtin_convertvector(total, Vec<float>),
                                splat(weights[i / 2].unit), load(to) + weights[i / 2].offset));
       }
     }
@@ -220,6 +249,7 @@ class IntegerCell {
   const CachedCell& cell_;
   Role role_;
   int size_, group_;
+  int span_;  // the keys, padded to whole pairs of vectors
   CachedCell::CopiedWords copy_;
   CachedCell::Words words_;
   CachedCell::Factors all_scales_, all_biases_;

@@ -17,7 +17,7 @@ Isa best_isa() {
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return Isa::baseline;
   bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
                 __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
-                __builtin_cpu_supports("avx512bf16");
+                __builtin_cpu_supports("avx512bf16") && __builtin_cpu_supports("avx512vnni");
   return avx512 ? Isa::avx512 : Isa::avx2;
 }
 

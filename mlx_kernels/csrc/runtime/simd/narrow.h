@@ -49,7 +49,7 @@ MK_INLINE Vec<uint32_t> round_to_halves(Vec<float> a, Vec<float> b) {
 // Adds the products of both signed halves of each lane to `sums`.
 MK_INLINE Vec<int32_t> add_pair_products(Vec<int32_t> sums, Vec<uint32_t> a, Vec<uint32_t> b) {
 #if defined(__AVX512F__)
-  return sums + Vec<int32_t>(_mm512_madd_epi16(__m512i(a), __m512i(b)));
+  return Vec<int32_t>(_mm512_dpwssd_epi32(__m512i(sums), __m512i(a), __m512i(b)));
 #elif defined(__AVX2__)
   return sums + Vec<int32_t>(_mm256_madd_epi16(__m256i(a), __m256i(b)));
 #elif defined(__aarch64__)

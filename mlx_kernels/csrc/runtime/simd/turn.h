@@ -23,6 +23,17 @@ MK_INLINE void load_turned(const Stored* const* rows, int64_t first,
   transpose(square);
 }
 
+#if defined(__AVX512F__)
+// The same for half a square: eight values of each row.
+MK_INLINE void load_turned(const float* const* rows, int64_t first, Vec<float> (&values)[8]) {
+  MK_UNROLL
+  for (int i = 0; i < 8; i++)
+    values[i] = _mm512_insertf32x8(_mm512_castps256_ps512(_mm256_loadu_ps(rows[2 * i] + first)),
+                                   _mm256_loadu_ps(rows[2 * i + 1] + first), 1);
+  deinterleave(values);
+}
+#endif
+
 MK_INLINE bool is_tiny(int length, int64_t stride) {
   return stride >= length && stride > 1 && stride <= lanes<float> / 2;
 }
