@@ -130,6 +130,7 @@ ATTENTION = Entry(
     reference=adapted(reference.scaled_dot_product_attention, 0),
     positional=("q", "k", "v"),
     dtypes=DTYPES,
+    cancels_slopes=True,
     typical=[
         case(
             "causal",

@@ -74,6 +74,7 @@ ENTRY = Entry(
     reference=with_triples(unpacking),
     positional=("q", "k", "v"),
     dtypes=plain.DTYPES,
+    cancels_slopes=True,
     typical=[
         case("causal", (2, 1), (9, 12), (32, 64), bits=(5, 4), causal=True, resized=[LONGER]),
     ],

@@ -10,6 +10,8 @@ from mlx_kernels.reference import TOLERANCE, to_numpy
 STEP = 1e-4
 # About float32's rounding, so the slopes to the two sides part as far as that rounding can matter.
 SIDE_STEP = 1e-6
+# A slope below this is only the rounding of the differences.
+CANCELLED = 1e-8
 
 
 class Differentiable:
@@ -70,6 +72,8 @@ class Differentiable:
             ]
             all_slopes = [self.derivative(*earlier, direction) for direction in directions]
             size = max(np.linalg.norm(to_numpy(cotangent) * slopes) for slopes in all_slopes)
+            if size < CANCELLED and self.call.entry.cancels_slopes:
+                size = np.linalg.norm(to_numpy(cotangent) * self.reference())
             for direction, slopes in zip(directions, all_slopes, strict=True):
                 self.assert_projection([gradient], [direction[i]], cotangent, slopes, slack, size)
 

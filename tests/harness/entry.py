@@ -102,3 +102,5 @@ class Entry:
     has_kinks: bool = False
     # Where three values tie, as they often do in half precision, its slope is that of neither side.
     ranks_values: bool = False
+    # A slope can be zero because terms cancel, as in the softmax of one key. Their rounding stays.
+    cancels_slopes: bool = False

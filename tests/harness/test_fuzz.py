@@ -45,6 +45,9 @@ def check_random_case(seed):
         dtypes = [d for d in dtypes if d.size >= 4]
     call = Call(entry, entry.random_case(rng), dtypes[rng.integers(len(dtypes))])
     layouts = [*views.VIEWS, *[mx.contiguous] * 3]
+    if differentiates and entry.ranks_values:
+        # It would make whole rows tie.
+        layouts[layouts.index(views.broadcast)] = mx.contiguous
     call.arrays = [views.apply(layouts[rng.integers(len(layouts))], a) for a in call.arrays]
 
     if differentiates:

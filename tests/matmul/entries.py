@@ -81,7 +81,7 @@ def random_gemv(rng):
     batches, choices = random_parts(rng, ("mask_out", "mask_mat", "mask_vec"))
     block = tuple(1 << int(bits) for bits in rng.integers(8, size=2))
     shape = random_extent(rng, 400), random_extent(rng, 1500)
-    return gemv("random", shape, block, batches, threshold=[None, 0.5][rng.integers(2)], **choices)
+    return gemv("random", shape, block, batches, threshold=[None, 0.51][rng.integers(2)], **choices)
 
 
 def refusals(op, *usual):
