@@ -11,7 +11,6 @@ import sys
 from pathlib import Path
 
 from mlx_kernels._mlx_version import MLX_VERSION
-
 from tests.platforms import cross
 from tests.toolchain import CACHE, ROOT, cached, run
 
@@ -22,6 +21,8 @@ WHEELS = [
     *("numpy", "scipy", "platformdirs", "tqdm", "wrapt", "pytest", "pytest-xdist"),
     *("pluggy", "iniconfig", "packaging", "pygments", "execnet"),
 ]
+# On QEMU's default processor, NumPy's matrix products come out wrong.
+QEMU = ("qemu-aarch64", "-cpu", "neoverse-n1", "-L", "/usr/aarch64-linux-gnu")
 FAMILIES = ("harness", "attention", "fft", "hadamard", "layer_parts", "matmul", "reduce", "select")
 
 
@@ -55,7 +56,7 @@ def main() -> int:
     shutil.copy(next(folder.glob("_ext*.so")), package / "_ext.so")
 
     # -P keeps the checkout's own mlx_kernels, built for this machine, from coming first.
-    python = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", system / "bin/python", "-P"]
+    python = [*QEMU, system / "bin/python", "-P"]
     tests = [
         *(f"tests/{name}" for name in FAMILIES),
         "--backend=neon",

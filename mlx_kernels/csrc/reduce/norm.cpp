@@ -5,6 +5,7 @@
 #include "csrc/elementwise/ops.h"
 #include "csrc/reduce/rows.h"
 #include "csrc/runtime/graph/op.h"
+#include "mlx/ops.h"
 
 namespace mk::reduce {
 
