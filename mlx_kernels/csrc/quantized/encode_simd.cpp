@@ -73,14 +73,20 @@ MK_INLINE Vec<float> extremes(const float* values, int group, Pick pick) {
   }
 }
 
-// Moves each eight codes together, from a byte each to `bits` bytes in all.
-void pack_codes(uint64_t* eights, int count, int bits, char* to) {
-  for (int i = 0; i < count; i++) {
-    uint64_t x = eights[i];
-    x = (x & 0x00ff00ff00ff00ff) | (x >> 8 & 0x00ff00ff00ff00ff) << bits;
-    x = (x & 0x0000ffff0000ffff) | (x >> 16 & 0x0000ffff0000ffff) << 2 * bits;
-    eights[i] = (x & 0xffffffff) | x >> 32 << 4 * bits;
+// The codes of Count vectors of values, with Count neighbours in each lane.
+template <int Count, typename Code>
+MK_INLINE Vec<uint32_t> joined_codes(int first, int bits, Code code) {
+  if constexpr (Count == 1) {
+    return code(first);
+  } else {
+    Vec<uint32_t> a = joined_codes<Count / 2>(first, bits, code),
+                  b = joined_codes<Count / 2>(first + Count / 2 * width, bits, code);
+    return alternate<0>(a, b) | alternate<1>(a, b) << Count / 2 * bits;
   }
+}
+
+// Each entry has eight codes in its first `bits` bytes.
+void pack_codes(const uint64_t* eights, int count, int bits, char* to) {
   char packed[largest_rotation + 8];
   for (int i = 0; i < count; i++) memcpy(packed + i * bits, eights + i, 8);
   memcpy(to, packed, count * bits);
@@ -103,11 +109,13 @@ void encode_blocks(const EncodeJob& job, int64_t begin, int64_t end) {
       store(scales + g, grid.scale);
       store(biases + g, grid.bias);
     }
-    for (int i = 0, shift = __builtin_ctz(group); i < count; i += width) {
-      Vec<float> quotient = (load(values + i) - biases[i >> shift]) / scales[i >> shift];
-      auto bytes = __builtin_convertvector(VectorGrid::code(quotient, top),
-                                           VectorType<uint8_t, width>::type);
-      memcpy(reinterpret_cast<char*>(codes) + i, &bytes, width);
+    auto code = [&, shift = __builtin_ctz(group)](int i) __attribute__((always_inline)) {
+      return VectorGrid::code((load(values + i) - biases[i >> shift]) / scales[i >> shift], top);
+    };
+    for (int i = 0; i < count; i += 4 * width) {
+      auto fours = Vec<uint64_t>(joined_codes<4>(i, bits, code));
+      Vec<uint64_t> eights = (fours & 0xffffffff) | fours >> 32 << 4 * bits;
+      memcpy(codes + i / 8, &eights, sizeof(eights));
     }
     pack_codes(codes, count / 8, bits, static_cast<char*>(job.outputs[0]) + 4 * bits * first);
     with_float_type<float>(job.element, [&]<typename Stored>(Stored*) {

@@ -317,6 +317,13 @@ MK_INLINE V interleave(V a, V b) {
 // The even lanes of a and then of b, or their odd lanes.
 template <int Parity, typename V, int... Lanes>
 MK_INLINE V alternate(V a, V b) {
+#if defined(__AVX2__)
+  // GCC would use two permutations of single lanes, which are slow on AMD's processors.
+  if constexpr (sizeof(V) == 32 && sizeof(a[0]) == 4) {
+    __m256 picked = _mm256_shuffle_ps(__m256(a), __m256(b), Parity ? 0xdd : 0x88);
+    return V(_mm256_permute4x64_pd(__m256d(picked), 0xd8));
+  }
+#endif
   if constexpr (sizeof...(Lanes) == sizeof(V) / sizeof(a[0])) {
     return __builtin_shufflevector(a, b, (2 * Lanes + Parity)...);
   } else {
