@@ -10,9 +10,9 @@ import tarfile
 
 import mlx.core as mx
 import pytest
-from mlx_kernels._mlx_version import MLX_VERSION
 
 import mlx_kernels as mk
+from mlx_kernels._mlx_version import MLX_VERSION
 from mlx_kernels.bench import hadamard, self_check, suite
 from tests.toolchain import ROOT
 

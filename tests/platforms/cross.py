@@ -6,7 +6,6 @@ import zipfile
 from pathlib import Path
 
 from mlx_kernels._mlx_version import MLX_VERSION
-
 from tests.toolchain import ROOT, cached, run
 
 _SCRIPTS = Path(sysconfig.get_path("scripts"))
