@@ -6,6 +6,7 @@ from typing import Any
 
 import mlx.core as mx
 
+# Not a `type` statement, which isinstance would refuse.
 Stream = mx.Stream | mx.ThreadLocalStream | mx.Device | mx.DeviceType | None
 
 FLOATS = (mx.bfloat16, mx.float16, mx.float32)

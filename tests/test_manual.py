@@ -1,7 +1,6 @@
 """The manual matches the code: docstrings, their examples, and the tutorial's excerpts."""
 
 import doctest
-import importlib.util
 import inspect
 import re
 
@@ -10,12 +9,12 @@ import mlx.nn as nn
 import pytest
 
 import mlx_kernels as mk
+from mlx_kernels import lm
 from tests.toolchain import ROOT
 
-LM = [importlib.import_module("mlx_kernels.lm")]
 PUBLIC = {
     f"{package.__name__}.{name}": value
-    for package in (mk, mk.fast, mk.fft, mk.nn, *LM)
+    for package in (mk, mk.fast, mk.fft, mk.nn, lm)
     for name in package.__all__
     if callable(value := getattr(package, name)) and value.__module__.startswith("mlx_kernels")
 }
@@ -44,7 +43,7 @@ def test_reference_lists_every_public_name():
     listed = re.findall(
         r"^   (mlx_kernels[\w.]+)$", (ROOT / "docs/reference.rst").read_text(), re.MULTILINE
     )
-    assert sorted(name for name in listed if LM or ".lm." not in name) == sorted(PUBLIC)
+    assert sorted(listed) == sorted(PUBLIC)
 
 
 def test_tutorial_quotes_the_code_as_it_is():

@@ -123,7 +123,7 @@ class Decoder {
 
   // Turns a row's products into weights, and brings its sums so far to their scale.
   void weigh(int row, int key, int count, bool is_mixed) {
-    const int size = padded(job_.value_size), span = (count + 31) & -32;
+    const int size = padded(job_.value_size), span = padded_keys(count);
     const bool narrows = in_pairs_ && !suits_integers(job_, job_.value_format);
     float factor = arrays_.query_factor(), *scores = scores_ + row * tile_pitch, *sums = state(row);
     if (is_mixed) arrays_.read_biases(head(row), query_of(row), key, count, biases_);

@@ -17,6 +17,11 @@ inline bool suits_integers(const CpuAttention& job, quantized::Format format) {
          format.group * format.bits / 32 % run_words == 0;
 }
 
+// Keys are taken two vectors at a time. Those past a cell's end have weights of 0.
+constexpr int padded_keys(int count) {
+  return (count + 2 * lanes<float> - 1) & -2 * lanes<float>;
+}
+
 // What makes the largest of some values the largest 16-bit integer.
 inline float integer_unit(const float* values, int count) {
   Vec<float> largest = splat(0x1p-100f);
@@ -62,7 +67,7 @@ class IntegerCell {
         role_(role),
         size_(cell.size(role)),
         group_(cell.format(role).group),
-        span_(ceil_div(cell.count, 2 * width) * 2 * width),
+        span_(padded_keys(cell.count)),
         words_(cell.words(role, span_, copy_)) {
     cell.read_factors(role, all_scales_, all_biases_);
     for (int i = cell.count * cell.groups(role); i < (span_ + 1) * cell.groups(role); i++)
@@ -248,8 +253,7 @@ class IntegerCell {
 
   const CachedCell& cell_;
   Role role_;
-  int size_, group_;
-  int span_;  // the keys, padded to whole pairs of vectors
+  int size_, group_, span_;
   CachedCell::CopiedWords copy_;
   CachedCell::Words words_;
   CachedCell::Factors all_scales_, all_biases_;

@@ -107,7 +107,7 @@ struct ScatteredSamples {
 };
 
 // Moves `count` elements between a port's samples and the cells of a line's buffer. A sample of -1
-// is none.
+// is none. The loops work on a copy of this, which their stores cannot be taken to change.
 struct CosineEnd {
   const Port& port;
   int n, count;
