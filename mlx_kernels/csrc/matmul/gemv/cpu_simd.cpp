@@ -139,6 +139,7 @@ class GemvWorker {
           lines.next[i] =
               rows_go_on ? lines.now[i] + line_count * p_.strides[role_a].row
                          : operands.template at<Stored>(role_a, rows[least(next, count - 1)], 0);
+          if (rows[least(at + i, count - 1)] + line_count >= p_.m) lines.stay(i);
         }
         for (int64_t run = 0, stop = 0; run < run_count; run = stop) {
           int64_t slab_end = block_end(runs_[run].start, row_slab_shift, p_.k);
@@ -214,6 +215,7 @@ class GemvWorker {
       lines.now[i] = operands.template at<Stored>(role_a, task.first_row, column);
       lines.next[i] = operands.template at<Stored>(role_a, task.first_row,
                                                    columns_[least(at + line_count + i, end - 1)]);
+      if (at + line_count + i >= column_count_) lines.stay(i);
       // A missing or dropped column must add nothing, even if the matrix holds NaN.
       if (at + i >= end || (p_.has_threshold && factors[0][i] == 0)) {
         lines.now[i] = zeros;

@@ -20,6 +20,9 @@ struct Lines {
   explicit Lines(int64_t stride)
       : strides{stride, stride, stride, stride}, contiguous(stride == 1) {}
 
+  // If no other line comes after this one, its own later values are asked for.
+  void stay(int i) { next[i] = now[i] + 1024 / sizeof(Stored); }
+
   const Stored* now[line_count];
   // The same runs of these are needed next. Gaps would hide that from the processor.
   const Stored* next[line_count];
