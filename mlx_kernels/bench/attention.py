@@ -79,11 +79,13 @@ def jobs() -> Iterator[Job]:
         group = f"Attention, {length} tokens{', with the backward pass' * backward}"
         for size, pattern in itertools.product(sizes, PATTERNS):
             for as_array in (False, True)[: 1 + (pattern != "causal")]:
-                yield _job(group, Problem(length, size, pattern, as_array), backward)
+                yield make_job(group, Problem(length, size, pattern, as_array), backward)
         if not on_gpu():
-            yield _job(group, Problem(length, 64, dtype=mx.float32), backward)
+            yield make_job(group, Problem(length, 64, dtype=mx.float32), backward)
         for pattern in PATTERNS[:2] if on_gpu() else ():
-            yield _job(group, Problem(length, 256, pattern, heads=8, key_heads=8), backward, False)
+            yield make_job(
+                group, Problem(length, 256, pattern, heads=8, key_heads=8), backward, False
+            )
     others = [
         Problem(length * 3 // 8 - 71, 128, heads=28, key_heads=4),
         Problem(length // 2 + 13, 80, "window", True, heads=10, key_heads=10),
@@ -91,23 +93,23 @@ def jobs() -> Iterator[Job]:
         Problem(100, 128, heads=32, key_heads=8),
     ]
     for problem in others:
-        yield _job("Attention, other shapes", problem, has_peer=not on_gpu())
+        yield make_job("Attention, other shapes", problem, has_peer=not on_gpu())
     for length, (size, heads, key_heads) in itertools.product(
         (131072, 2048) if on_gpu() else (16384, 1024), [(128, 32, 8), (64, 9, 3), (128, 16, 16)]
     ):
         problem = Problem(length, size, heads=heads, key_heads=key_heads, queries=1)
-        yield _job("Attention, decoding", problem, has_peer=not on_gpu())
+        yield make_job("Attention, decoding", problem, has_peer=not on_gpu())
 
 
 def quick_jobs() -> Iterator[Job]:
     length = 1024 if on_gpu() else 256
-    yield _job("Attention", Problem(length, 64, "window", True, 4, 2), has_peer=False)
-    yield _job(
+    yield make_job("Attention", Problem(length, 64, "window", True, 4, 2), has_peer=False)
+    yield make_job(
         "Attention", Problem(4 * length, 64, heads=4, key_heads=2, queries=1), has_peer=False
     )
 
 
-def _job(group: str, p: Problem, backward: bool = False, has_peer: bool = True) -> Job:
+def make_job(group: str, p: Problem, backward: bool = False, has_peer: bool = True) -> Job:
     scale = p.size**-0.5
 
     def make_inputs() -> Inputs:

@@ -18,17 +18,17 @@ from mlx_kernels.reference import relative_error, to_numpy
 
 GROUPS: dict[str, dict[str, list[int]]] = {
     "powers of two": {
-        "fft": [16, 64, 256, 1024, 4096, 8192, 16384, 65536, 1 << 20, 1 << 22],
+        "fft": [16, 64, 256, 1024, 4096, 8192, 16384, 32768, 65536, 1 << 20, 1 << 22],
         "rfft": [64, 1024, 4096, 65536, 1 << 22],
         "irfft": [1024, 65536],
     },
     "smooth lengths": {
-        "fft": [13, 400, 480, 1500, 44100],
+        "fft": [13, 400, 480, 1500, 22050, 25600, 30000, 44100],
         "rfft": [400, 480, 1125, 1500, 44100],
         "irfft": [400, 44100],
     },
     "large prime factors": {
-        "fft": [127, 251, 1009, 2018, 4099, 10007, 100003, 1000003],
+        "fft": [127, 251, 659, 1009, 1787, 2018, 3467, 4099, 10007, 100003, 1000003],
         "rfft": [1009, 8198],
         "irfft": [1009],
     },
@@ -38,14 +38,16 @@ GROUPS: dict[str, dict[str, list[int]]] = {
 def jobs() -> Iterator[Job]:
     for group, ops in GROUPS.items():
         for op, lengths in ops.items():
-            yield from (_job(f"FFT, {group}", op, (n,)) for n in lengths)
+            yield from (make_job(f"FFT, {group}", op, (n,)) for n in lengths)
     for op in ("fft2", "rfft2"):
         for sides in [(64, 64), (480, 640), (1024, 1024), (2048, 2048)]:
-            yield _job("FFT, 2-D", op, sides)
+            yield make_job("FFT, 2-D", op, sides)
     for op, n in [("fft", 64), ("rfft", 4096), ("fft", 1009), ("rfft", 48000)]:
-        yield dataclasses.replace(_job("FFT, small calls", op, (n,), n), floor_bytes=0, peers={})
+        yield dataclasses.replace(
+            make_job("FFT, small calls", op, (n,), n), floor_bytes=0, peers={}
+        )
 
-    base = dataclasses.replace(_job("FFT, other calls", "rfft", (2048,)), peers={})
+    base = dataclasses.replace(make_job("FFT, other calls", "rfft", (2048,)), peers={})
     yield base
     wrappers: dict[str, Callable[[Op], Op]] = {"compiled": mx.compile, "vmap": mx.vmap}
     for label, wrap in wrappers.items():
@@ -77,10 +79,12 @@ def jobs() -> Iterator[Job]:
 
 def quick_jobs() -> Iterator[Job]:
     for op, n in [("fft", 1009), ("rfft", 400)]:
-        yield dataclasses.replace(_job("FFT", op, (n,), 1 << (22 if on_gpu() else 18)), peers={})
+        yield dataclasses.replace(
+            make_job("FFT", op, (n,), 1 << (22 if on_gpu() else 18)), peers={}
+        )
 
 
-def _job(group: str, op: str, sides: tuple[int, ...], points: int = 0) -> Job:
+def make_job(group: str, op: str, sides: tuple[int, ...], points: int = 0) -> Job:
     real, inverse = "r" in op, op.startswith("i")
     points = points or 1 << (24 if on_gpu() else 21) + real
     shape = (max(1, points // math.prod(sides)), *sides)

@@ -30,24 +30,24 @@ def jobs() -> Iterator[Job]:
         for pattern in PATTERNS:
             group = f"GEMM, {dtype_name(dtype)} {side}^3, {pattern_name(pattern)}"
             for block, which in itertools.product((64, 128) if on_gpu() else (64,), MASKS):
-                yield _job(group, cube, dtype, block, which, pattern)
+                yield make_job(group, cube, dtype, block, which, pattern)
     others = [(half, 16), (half, 32), (single, 32)] + [(single, 64)] * on_gpu()
     for (dtype, block), which, kept in itertools.product(others, MASKS, (0.5, 0.1)):
-        yield _job(f"GEMM, {side}^3, other blocks and dtypes", cube, dtype, block, which, kept)
+        yield make_job(f"GEMM, {side}^3, other blocks and dtypes", cube, dtype, block, which, kept)
 
     tokens, inner, outer = (2048, 4096, 14336) if on_gpu() else (512, 1536, 4096)
     layers = [(tokens, outer, inner), (tokens, inner, outer), (tokens, 1536, 576)]
     layers += [(rows, outer, inner) for rows in (8, 9, 32, 128)] + [(1001, 1003, 1005)]
     for shape in layers:
-        yield _job("GEMM, layers, 25% of the weight", shape, half, 64, "rhs", 0.25)
-    yield _job("GEMM, layers, 25% of the weight", (side, side, 128), half, 64, "out", "causal")
+        yield make_job("GEMM, layers, 25% of the weight", shape, half, 64, "rhs", 0.25)
+    yield make_job("GEMM, layers, 25% of the weight", (side, side, 128), half, 64, "out", "causal")
     yield from _interface_jobs(cube)
 
 
 def quick_jobs() -> Iterator[Job]:
     side = 2048 if on_gpu() else 384
     for dtype, which in zip((mx.bfloat16, mx.float32, mx.float16), MASKS, strict=True):
-        yield _job("Block-masked GEMM", (side, side, side), dtype, 64, which, 0.25, quick=True)
+        yield make_job("Block-masked GEMM", (side, side, side), dtype, 64, which, 0.25, quick=True)
 
 
 def _mask_for(shape: Shape, block: int, which: str, pattern: float | str) -> dict[str, Any]:
@@ -57,7 +57,7 @@ def _mask_for(shape: Shape, block: int, which: str, pattern: float | str) -> dic
     }
 
 
-def _job(
+def make_job(
     group: str,
     shape: Shape,
     dtype: mx.Dtype,
@@ -99,7 +99,7 @@ def _interface_jobs(shape: Shape) -> Iterator[Job]:
     """The backward pass is two products, and its dense peers do two as well."""
     group = f"GEMM, bfloat16 {shape[0]}^3, 25%, other calls"
     for which in MASKS:
-        base = _job(group, shape, mx.bfloat16, 64, which, 0.25)
+        base = make_job(group, shape, mx.bfloat16, 64, which, 0.25)
         yield dataclasses.replace(
             base,
             name=f"backward, {which} 64",
@@ -108,7 +108,7 @@ def _interface_jobs(shape: Shape) -> Iterator[Job]:
             peers={name: _twice(peer) for name, peer in dense_peers(mx.bfloat16).items()},
             error=lambda y, a, b, which=which: _backward_error(y, a, b, which, shape),
         )
-    base = _job(group, shape, mx.bfloat16, 64, "rhs", 0.25)
+    base = make_job(group, shape, mx.bfloat16, 64, "rhs", 0.25)
     yield dataclasses.replace(base, name="compiled", ours=mx.compile(base.ours))
     mapped = mx.vmap(base.ours, (0, None))
     yield dataclasses.replace(

@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import statistics
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import mlx.core as mx
@@ -11,7 +11,7 @@ import numpy as np
 
 from mlx_kernels import reference
 from mlx_kernels._arguments import on_gpu
-from mlx_kernels.bench.job import DENSE, STOCK, Job, Op, dtype_name
+from mlx_kernels.bench.job import DENSE, STOCK, Job, Op, Peer, dtype_name
 from mlx_kernels.bench.masks import block_mask, dense_peers
 from mlx_kernels.products import masked_gemv
 from mlx_kernels.reference import relative_error, to_numpy
@@ -25,32 +25,77 @@ def jobs() -> Iterator[Job]:
     large = (28672, 8192) if on_gpu() else (14336, 4096)
     half = mx.bfloat16
     for shape, order in itertools.product(dict.fromkeys([*LAYERS, large]), ORDERS):
-        yield _job("GEMV, no mask", shape, half, order)
+        yield make_job("GEMV, no mask", shape, half, order)
     for order in ORDERS:
-        yield _job("GEMV, no mask", (4096, 4096), mx.float32, order)
+        yield make_job("GEMV, no mask", (4096, 4096), mx.float32, order)
     for kept in (0.5, 0.25, 0.1):
         for which, order in itertools.product(("mat", "out", "vec"), ORDERS):
-            yield _job(f"GEMV, {kept:.0%} kept", large, half, order, which, kept)
-        yield _job(f"GEMV, {kept:.0%} kept", large, half, "columns", "threshold", kept)
+            yield make_job(f"GEMV, {kept:.0%} kept", large, half, order, which, kept)
+        yield make_job(f"GEMV, {kept:.0%} kept", large, half, "columns", "threshold", kept)
+    for shape, order in itertools.product([(8192, 8192), (13824, 5120), (4096, 4096)], ORDERS):
+        yield chain_job("GEMV, 25% kept, in a chain", shape, order)
     for vectors, order in itertools.product((2, 4, 8), ORDERS):
-        yield _job("GEMV, several vectors", large, half, order, "mat", 0.5, vectors)
+        yield make_job("GEMV, several vectors", large, half, order, "mat", 0.5, vectors)
 
     for shape, order in itertools.product([(1 << 21, 2), (300_000, 12), (5, 700_000)], ORDERS):
-        yield _job("GEMV, skinny", shape, mx.float32, order)
+        yield make_job("GEMV, skinny", shape, mx.float32, order)
 
-    base = _job("GEMV, other calls", large, half, "rows", "mat", 0.25)
+    base = make_job("GEMV, other calls", large, half, "rows", "mat", 0.25)
     yield dataclasses.replace(base, name="compiled", ours=mx.compile(base.ours))
-    several = _job(base.group, large, half, "rows", "mat", 0.25, vectors=4)
+    several = make_job(base.group, large, half, "rows", "mat", 0.25, vectors=4)
     yield dataclasses.replace(several, name="vmap over 4", ours=mx.vmap(base.ours, (None, 0)))
 
 
 def quick_jobs() -> Iterator[Job]:
     shape = (8192, 4096) if on_gpu() else (2048, 2048)
     for dtype, order, which in [(mx.float32, "rows", "mat"), (mx.bfloat16, "columns", "threshold")]:
-        yield _job("Masked GEMV", shape, dtype, order, which, 0.25, quick=True)
+        yield make_job("Masked GEMV", shape, dtype, order, which, 0.25, quick=True)
 
 
-def _job(
+def chain_job(group: str, shape: tuple[int, int], order: str) -> Job:
+    """A layer that keeps a quarter of its blocks, and then one of the opposite shape."""
+    shapes = (shape, shape[::-1])
+    masks = [block_mask(m // BLOCK, k // BLOCK, 0.25) for m, k in shapes]
+
+    def make_inputs() -> tuple[mx.array, ...]:
+        def weight(m: int, k: int) -> mx.array:
+            drawn = mx.random.normal(
+                (m, k) if order == "rows" else (k, m), mx.bfloat16, 0, 2 / k**0.5
+            )
+            return drawn if order == "rows" else drawn.T
+
+        return mx.random.normal(shape[1:], mx.bfloat16), *(weight(*one) for one in shapes)
+
+    def layer(number: int, mat: mx.array, vec: mx.array) -> mx.array:
+        return masked_gemv(mat, vec, BLOCK, mask_mat=masks[number])
+
+    def error(y: mx.array, vec: mx.array, first: mx.array, second: mx.array) -> float:
+        mat, hidden = map(to_numpy, (second[:BLOCK], layer(0, first, vec)))
+        expected = reference.masked_gemv(mat, hidden, BLOCK, mask_mat=to_numpy(masks[1][:1]))
+        return relative_error(to_numpy(y[:BLOCK]), expected)
+
+    def both(peer: Peer) -> Peer:
+        def prepare(vec: mx.array, first: mx.array, second: mx.array) -> Callable[[], object]:
+            calls = peer(first, vec), peer(second, layer(0, first, vec))
+            return lambda: [call() for call in calls]
+
+        return prepare
+
+    return Job(
+        group,
+        f"bfloat16 {shape[0]} x {shape[1]}, by {order}",
+        make_inputs,
+        lambda vec, first, second: layer(1, second, layer(0, first, vec)),
+        error,
+        {DENSE: lambda vec, first, second: second @ (first @ vec)} if on_gpu() else {},
+        {name: both(peer) for name, peer in dense_peers(mx.bfloat16).items()},
+        floor_bytes=shape[0] * shape[1],
+        slack=2,
+        chain=2,
+    )
+
+
+def make_job(
     group: str,
     shape: tuple[int, int],
     dtype: mx.Dtype,

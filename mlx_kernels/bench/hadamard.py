@@ -29,13 +29,13 @@ def jobs() -> Iterator[Job]:
     for title, lengths in LENGTHS.items():
         for dtype in (mx.float32, mx.bfloat16):
             for n in lengths:
-                yield _job(f"Hadamard, {title}", n, dtype, size)
+                yield make_job(f"Hadamard, {title}", n, dtype, size)
     for n in (1 << 16, 1 << 20, 1 << 22):
         for dtype in (mx.float32, mx.bfloat16):
-            yield _job("Hadamard, long rows", n, dtype, size)
+            yield make_job("Hadamard, long rows", n, dtype, size)
     yield from _interface_jobs(size)
     for n in (64, 896, 4096):
-        yield _job("Hadamard, one row", n, mx.float32, n)
+        yield make_job("Hadamard, one row", n, mx.float32, n)
 
 
 def quick_jobs() -> Iterator[Job]:
@@ -46,10 +46,10 @@ def quick_jobs() -> Iterator[Job]:
         (14336, mx.bfloat16),
         (576, mx.float32),
     ]:
-        yield dataclasses.replace(_job("Hadamard", n, dtype, size), peers={})
+        yield dataclasses.replace(make_job("Hadamard", n, dtype, size), peers={})
 
 
-def _job(group: str, n: int, dtype: mx.Dtype, size: int) -> Job:
+def make_job(group: str, n: int, dtype: mx.Dtype, size: int) -> Job:
     shape = (size // n, n)
     order = order_for(n)
     has_peer = order == 1 and not on_gpu() and importlib.util.find_spec("fht_cpu")
@@ -69,7 +69,7 @@ def _job(group: str, n: int, dtype: mx.Dtype, size: int) -> Job:
 def _interface_jobs(size: int) -> Iterator[Job]:
     """Each does the work of one transform. Stock MLX gets the composition that users write."""
     n = 3072
-    base = _job("Hadamard, other calls", n, mx.bfloat16, size // (64 * n) * 64 * n)
+    base = make_job("Hadamard, other calls", n, mx.bfloat16, size // (64 * n) * 64 * n)
     signs = mx.sign(mx.random.normal((n,))).astype(mx.bfloat16)
     ours, stock = hadamard_transform, mx.hadamard_transform
 

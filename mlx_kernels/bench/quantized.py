@@ -38,26 +38,26 @@ EXPERTS, EXPERT_SHAPE = 128, (768, 2048)
 def jobs() -> Iterator[Job]:
     usual = LAYERS[2]
     for shape in [(4096, 4096), *LAYERS[: 5 if on_gpu() else 4]]:
-        yield _job("4 bits, one row", shape, 1)
+        yield make_job("4 bits, one row", shape, 1)
     large = LAYERS[4] if on_gpu() else usual
     for rows in (2, 4, 8, 16, 24, 32, 48, 64, 128, 256, 512, 1024, 2048)[: 13 if on_gpu() else 10]:
-        yield _job("4 bits, by rows", usual, rows)
+        yield make_job("4 bits, by rows", usual, rows)
     for shape, rows in (
         itertools.product([LAYERS[1], LAYERS[3], large], (16, 2000)) if on_gpu() else ()
     ):
-        yield _job("4 bits, other layers", shape, rows)
+        yield make_job("4 bits, other layers", shape, rows)
     for options in FORMATS:
         # Stock MLX takes seconds to compile each format on CUDA.
-        yield _job("Formats, one row", large, 1, stock=not on_gpu(), **options)
+        yield make_job("Formats, one row", large, 1, stock=not on_gpu(), **options)
     for rows, block, kept in itertools.product((1, 256), (64, 128), (0.5, 0.25)):
-        yield _job("4 bits, with mask_w", large if rows == 1 else usual, rows, block, kept)
+        yield make_job("4 bits, with mask_w", large if rows == 1 else usual, rows, block, kept)
     for rows in (1, 256):
-        yield _job("4 bits, other calls", usual, rows, transpose=False)
-    base = _job("4 bits, other calls", usual, 256)
+        yield make_job("4 bits, other calls", usual, rows, transpose=False)
+    base = make_job("4 bits, other calls", usual, 256)
     yield dataclasses.replace(base, name=f"{base.name}, compiled", ours=mx.compile(base.ours))
     yield _through(base, "with the gradient of x", _with_input_gradient)
     # Stock MLX has no vmap for it.
-    four = _job(base.group, usual, 4, stock=False)
+    four = make_job(base.group, usual, 4, stock=False)
     yield _through(four, "by vmap", lambda op: mx.vmap(op, (0, *[None] * 6)))
     for rows, is_quantized in itertools.product(
         (8, 512, 16384 if on_gpu() else 2048), (True, False)
@@ -68,7 +68,7 @@ def jobs() -> Iterator[Job]:
 def quick_jobs() -> Iterator[Job]:
     shape = (4096, 2048) if on_gpu() else (1024, 512)
     for rows in (1, 40):
-        job = _job("Packed weights", shape, rows, stock=not on_gpu())
+        job = make_job("Packed weights", shape, rows, stock=not on_gpu())
         yield dataclasses.replace(job, peers={})
 
 
@@ -87,7 +87,7 @@ def _halves(parts: Sequence[mx.array]) -> tuple[Sequence[mx.array], Sequence[mx.
     return parts[: len(parts) // 2], parts[len(parts) // 2 :]
 
 
-def _job(
+def make_job(
     group: str,
     shape: tuple[int, int],
     rows: int,
@@ -176,15 +176,15 @@ def _torch(shape: tuple[int, int]) -> Peer:
     def peer(x: mx.array, *_: mx.array) -> Callable[[], object]:
         from torch.nn.functional import linear
 
-        given, (first, second) = to_torch(x), _torch_weights(shape)
+        given, (first, second) = to_torch(x), _torch_weights(shape, x.dtype)
         return lambda: linear(linear(given, first), second)
 
     return peer
 
 
 @functools.lru_cache(maxsize=1)
-def _torch_weights(shape: tuple[int, int]) -> list[Any]:
-    return list(map(to_torch, _dense_weights(shape)))
+def _torch_weights(shape: tuple[int, int], dtype: mx.Dtype) -> list[Any]:
+    return [to_torch(weight.astype(dtype)) for weight in _dense_weights(shape)]
 
 
 def _with_input_gradient(op: Op) -> Op:

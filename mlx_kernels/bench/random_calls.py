@@ -41,7 +41,7 @@ def _namesake(path: str, *arguments: Any, **options: Any) -> tuple[Op, Op, Calla
     return bind(mk), bind(), bind
 
 
-def _between(rng: Generator, least: float, most: float) -> int:
+def between(rng: Generator, least: float, most: float) -> int:
     """Even on a log scale. Half are round numbers, as real sizes are."""
     value = int(math.exp(rng.uniform(math.log(least), math.log(max(least, most)))))
     spare = max(value.bit_length() - 3, 0) * int(rng.integers(2))
@@ -55,7 +55,7 @@ def _dtype(rng: Generator) -> mx.Dtype:
 def _around(rng: Generator, length: int, size: int) -> tuple[tuple[int, ...], int]:
     """A shape with that length, mostly last, and its axis."""
     rest = max(size // length, 1)
-    inner = _between(rng, 1, rest)
+    inner = between(rng, 1, rest)
     if rng.integers(4) == 0:
         return (rest // inner, length, inner), -2
     return ((rest, length) if rng.integers(2) else (rest // inner, inner, length)), -1
@@ -72,8 +72,8 @@ def hadamard(rng: Generator, size: int) -> Call:
 def product(rng: Generator, size: int) -> Call:
     """The input is the left operand. Stock MLX has only float32 on the CPU, and takes its time."""
     most = 8192 if on_gpu() else 768
-    k, n = (_between(rng, 32, min(most, 16 * size**0.5)) for _ in range(2))
-    rows = int(rng.choice([1, _between(rng, 2, min(size / k, most))]))
+    k, n = (between(rng, 32, min(most, 16 * size**0.5)) for _ in range(2))
+    rows = int(rng.choice([1, between(rng, 2, min(size / k, most))]))
     dtype, block, kept = (
         _dtype(rng) if on_gpu() else mx.float32,
         int(rng.choice([32, 64])),
@@ -99,7 +99,7 @@ def product(rng: Generator, size: int) -> Call:
 
 
 def reduction(rng: Generator, size: int) -> Call:
-    name, length = str(rng.choice(REDUCTIONS)), _between(rng, 2, size)
+    name, length = str(rng.choice(REDUCTIONS)), between(rng, 2, size)
     shape, axis = _around(rng, length, size)
     traffic, lacks = (
         2 if name == "softmax" else 1 + 1 / length,
@@ -109,7 +109,7 @@ def reduction(rng: Generator, size: int) -> Call:
 
 
 def transform(rng: Generator, size: int) -> Call:
-    name, length = str(rng.choice(["fft", "ifft", "rfft", "rfft", "irfft"])), _between(rng, 4, size)
+    name, length = str(rng.choice(["fft", "ifft", "rfft", "rfft", "irfft"])), between(rng, 4, size)
     shape, axis = _around(rng, length + (name == "irfft"), size)
     dtype = _dtype(rng) if name == "rfft" else mx.complex64
     # Stock MLX hands a lone row to cuFFT as it lies, which refuses one that starts at an odd float.
@@ -125,8 +125,8 @@ def transform(rng: Generator, size: int) -> Call:
 
 
 def short_time(rng: Generator, size: int) -> Call:
-    n = _between(rng, 16, min(size / 4, 8192))
-    hop, samples = _between(rng, n / 6, n), _between(rng, 2 * n, size)
+    n = between(rng, 16, min(size / 4, 8192))
+    hop, samples = between(rng, n / 6, n), between(rng, 2 * n, size)
     window = mx.array(np.hanning(n), mx.float32)
     ops = _namesake("fft.stft", n, hop, window=window)
     return Call(
@@ -140,8 +140,8 @@ def short_time(rng: Generator, size: int) -> Call:
 
 
 def convolution(rng: Generator, size: int) -> Call:
-    samples = _between(rng, 32, size)
-    taps = _between(rng, 4, samples)
+    samples = between(rng, 32, size)
+    taps = between(rng, 4, samples)
     padded, b = 1 << (samples + taps - 2).bit_length(), mx.random.normal((taps,)) / taps**0.5
     mx.eval(b)
 
@@ -159,8 +159,8 @@ def convolution(rng: Generator, size: int) -> Call:
 
 def packed_product(rng: Generator, size: int) -> Call:
     most = 8192 if on_gpu() else 768
-    k, n = (64 * _between(rng, 1, min(most, 16 * size**0.5) / 64) for _ in range(2))
-    rows, dtype = int(rng.choice([1, _between(rng, 2, min(size / k, most / 4))])), mx.bfloat16
+    k, n = (64 * between(rng, 1, min(most, 16 * size**0.5) / 64) for _ in range(2))
+    rows, dtype = int(rng.choice([1, between(rng, 2, min(size / k, most / 4))])), mx.bfloat16
     mx.eval(weight := mx.quantize((mx.random.normal((n, k)) / k**0.5).astype(dtype)))
     ops = _namesake("quantized_matmul", *weight)
     return Call(
@@ -171,7 +171,7 @@ def packed_product(rng: Generator, size: int) -> Call:
 def attention(rng: Generator, size: int) -> Call:
     """The input is the queries."""
     width, key_heads, shared = (int(rng.choice(c)) for c in ([64, 80, 128], [1, 2, 4], [1, 3, 4]))
-    keys = _between(rng, 16, min(size / width, 8192 if on_gpu() else 384))
+    keys = between(rng, 16, min(size / width, 8192 if on_gpu() else 384))
     queries, dtype = int(rng.choice([1, keys])), _dtype(rng)
     behind = mx.arange(keys - queries, keys)[:, None] - mx.arange(keys)
     masks = {"no": None, "a causal": "causal", "an array": (behind >= 0) & (behind <= keys // 4)}
@@ -194,28 +194,28 @@ def attention(rng: Generator, size: int) -> Call:
 
 def layer_part(rng: Generator, size: int) -> Call:
     name, dtype = str(rng.choice(["rms_norm", "layer_norm", "rope"])), _dtype(rng)
-    width = 2 * _between(rng, 8, min(size / 2, 128 if name == "rope" else 8192))
+    width = 2 * between(rng, 8, min(size / 2, 128 if name == "rope" else 8192))
     mx.eval(weight := mx.random.normal((width,), dtype))
     ops = (
         _namesake("fast.rope", width, traditional=False, base=1e4, scale=0.01, offset=5)
         if name == "rope"
         else _namesake(f"fast.{name}", *[weight] * (1 + (name == "layer_norm")), 1e-5)
     )
-    heads = _between(rng, 1, min(size / width, 32))
+    heads = between(rng, 1, min(size / width, 32))
     return Call(name, (heads, max(size // width // heads, 1), width), dtype, *ops, 2)
 
 
 def selection(rng: Generator, size: int) -> Call:
     """Stock MLX's top k come in any order, so they are compared by their least."""
     # Under vmap there are twice as many rows.
-    length = _between(rng, max(4, 2 * size / MOST_STOCK_ROWS * on_gpu()), size)
+    length = between(rng, max(4, 2 * size / MOST_STOCK_ROWS * on_gpu()), size)
     shape, axis = _around(rng, length, size)
     # Among equal values, the two may differ in which gets the gradient.
     if rng.integers(2):
         return Call(
             f"median, axis {axis}", shape, _dtype(rng), *_namesake("median", axis), 1, ("grad",)
         )
-    k = _between(rng, 1, length / 2)
+    k = between(rng, 1, length / 2)
     ours, stock, bind = _namesake("topk", k, axis)
 
     def least(op: Op) -> Op:

@@ -23,18 +23,18 @@ def jobs() -> Iterator[Job]:
     size = 1 << (26 if on_gpu() else 22)
     for name, dtype, length in itertools.product(OPS, (mx.float32, mx.bfloat16), LENGTHS):
         length = min(length, size)
-        yield _job(f"Reduce, {name}", name, dtype, (size // length, length))
+        yield make_job(f"Reduce, {name}", name, dtype, (size // length, length))
     for name, shape in itertools.product(("sum", "var"), [(size >> 12, 4096), (size >> 4, 16)]):
-        yield _job("Reduce, columns", name, mx.bfloat16, shape, axis=0)
+        yield make_job("Reduce, columns", name, mx.bfloat16, shape, axis=0)
     for name, width in itertools.product(("sum", "softmax"), (3, 1001)):
-        yield _job("Reduce, columns", name, mx.bfloat16, (size // width, width), axis=0)
+        yield make_job("Reduce, columns", name, mx.bfloat16, (size // width, width), axis=0)
     for name in ("sum", "logsumexp", "argmax", "softmax"):
         for shape in [(1, 150_000), (4, 64)]:
             yield dataclasses.replace(
-                _job("Reduce, small calls", name, mx.bfloat16, shape), floor_bytes=0, peers={}
+                make_job("Reduce, small calls", name, mx.bfloat16, shape), floor_bytes=0, peers={}
             )
 
-    base = _job("Reduce, other calls", "var", mx.bfloat16, (size >> 12, 4096))
+    base = make_job("Reduce, other calls", "var", mx.bfloat16, (size >> 12, 4096))
     yield base
     for label, op in {
         "stats of mean, var, absmax": lambda x: ours.stats(x, STATS, axis=-1)[1],
@@ -43,7 +43,7 @@ def jobs() -> Iterator[Job]:
     }.items():
         yield dataclasses.replace(base, name=label, ours=op, rivals={}, peers={})
     for name in ("var", "max", "logsumexp", "softmax"):
-        job = _job(base.group, name, mx.bfloat16, (size >> 12, 4096))
+        job = make_job(base.group, name, mx.bfloat16, (size >> 12, 4096))
         yield dataclasses.replace(
             job,
             name=f"{name}, with its gradient",
@@ -55,7 +55,7 @@ def jobs() -> Iterator[Job]:
             slack=8,
         )
     for name in ("max", "logsumexp"):
-        job = _job(base.group, name, mx.bfloat16, (size >> 12, 4096))
+        job = make_job(base.group, name, mx.bfloat16, (size >> 12, 4096))
         yield dataclasses.replace(
             job,
             name=f"{name}, its jvp",
@@ -75,10 +75,10 @@ def quick_jobs() -> Iterator[Job]:
         ("argmax", mx.float32, 8),
         ("softmax", mx.float16, 1000),
     ]:
-        yield _job("Reductions", name, dtype, (size // length, length), quick=True)
+        yield make_job("Reductions", name, dtype, (size // length, length), quick=True)
 
 
-def _job(
+def make_job(
     group: str,
     name: str,
     dtype: mx.Dtype,

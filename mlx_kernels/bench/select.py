@@ -35,11 +35,11 @@ def jobs() -> Iterator[Job]:
         ((77 * rows, 700), 20),
     ]
     for shape, k in cases:
-        yield _topk("topk", shape, k)
-    yield _topk("topk", (rows, 128256), 40, mx.bfloat16)
+        yield topk_job("topk", shape, k)
+    yield topk_job("topk", (rows, 128256), 40, mx.bfloat16)
     for shape, k in (cases[0], cases[2]):
         for order in ORDERS:
-            yield _topk("topk of ordered rows", shape, k, order=order)
+            yield topk_job("topk of ordered rows", shape, k, order=order)
     for shape in (
         (rows, VOCABULARY),
         (16384, 128),
@@ -63,7 +63,9 @@ def quick_jobs() -> Iterator[Job]:
     yield _job("keep_top", (1, 50000), {"k": 50})
 
 
-def _topk(group: str, shape: Shape, k: int, dtype: mx.Dtype = mx.float32, order: str = "") -> Job:
+def topk_job(
+    group: str, shape: Shape, k: int, dtype: mx.Dtype = mx.float32, order: str = ""
+) -> Job:
     peers: dict[str, Peer] = {}
     if has_torch() and not order:
         peers["PyTorch"] = lambda a: functools.partial(to_torch(a).topk, k)

@@ -25,13 +25,16 @@ FORWARD = "Signal ops"
 def jobs() -> Iterator[Job]:
     clips, samples = (64, 1 << 24) if on_gpu() else (4, 1 << 21)
     forward = [
-        *_short_time("speech", (clips, 480_000), 400, 160, 80),
-        *_short_time("music", (clips // 2, 661_500), 2048, 512, 128),
+        *short_time_jobs("speech", (clips, 480_000), 400, 160, 80),
+        *short_time_jobs("music", (clips // 2, 661_500), 2048, 512, 128),
         *(
-            _convolution(f"causal, {length}", (4, samples // 4 // length, length), length)
+            convolution_job(f"causal, {length}", (4, samples // 4 // length, length), length)
             for length in (256, 1024, 4096, 16384, 65536)
         ),
-        *(_convolution(f"{taps} taps", (samples // 48000, 48000), taps) for taps in (4096, 64, 4)),
+        *(
+            convolution_job(f"{taps} taps", (samples // 48000, 48000), taps)
+            for taps in (4096, 64, 4)
+        ),
     ]
     yield from forward
     for job in forward:
@@ -75,16 +78,16 @@ def jobs() -> Iterator[Job]:
         slack=8,
     )
     for job in [
-        *_short_time("one second of speech", (1, 16000), 400, 160, 80),
-        _convolution("one clip, 4096 taps", (1, 48000), 4096),
+        *short_time_jobs("one second of speech", (1, 16000), 400, 160, 80),
+        convolution_job("one clip, 4096 taps", (1, 48000), 4096),
     ]:
         yield other(job, floor_bytes=0)
 
 
 def quick_jobs() -> Iterator[Job]:
     clips = 64 if on_gpu() else 2
-    _, mel, inverse = _short_time("speech", (clips, 48000), 400, 160, 80)
-    for job in (mel, inverse, _convolution("causal, 1024", (clips, 32, 1024), 1024)):
+    _, mel, inverse = short_time_jobs("speech", (clips, 48000), 400, 160, 80)
+    for job in (mel, inverse, convolution_job("causal, 1024", (clips, 32, 1024), 1024)):
         yield dataclasses.replace(job, peers={})
 
 
@@ -96,7 +99,9 @@ def triangular_filters(count: int, bins: int) -> Array:
     )
 
 
-def _short_time(label: str, shape: tuple[int, int], n: int, hop: int, filters: int) -> list[Job]:
+def short_time_jobs(
+    label: str, shape: tuple[int, int], n: int, hop: int, filters: int
+) -> list[Job]:
     window = mx.array(np.hanning(n + 1)[:-1], mx.float32)
     bank = mx.array(triangular_filters(filters, n // 2 + 1), mx.float32)
     exact: dict[str, Any] = {"n_fft": n, "hop_length": hop, "window": to_numpy(window)}
@@ -147,7 +152,7 @@ def _short_time(label: str, shape: tuple[int, int], n: int, hop: int, filters: i
     ]
 
 
-def _convolution(label: str, shape: tuple[int, ...], taps: int) -> Job:
+def convolution_job(label: str, shape: tuple[int, ...], taps: int) -> Job:
     """A filter as long as the signal is causal, with one for each channel."""
     causal = taps == shape[-1]
     mode, kept = ("causal", taps) if causal else ("full", shape[-1] + taps - 1)

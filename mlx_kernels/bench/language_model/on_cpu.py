@@ -19,7 +19,7 @@ MODELS = (measure.DEFAULT_MODEL, "HuggingFaceTB/SmolLM2-360M-Instruct")
 PROMPT, NEW_TOKENS, TRAINED_TOKENS = 1024, 32, 256
 # Stock MLX takes minutes for a long text.
 SCORED_TOKENS = 128
-CACHE_BITS: tuple[int | tuple[int, int], ...] = (3, 4, (5, 4), 5, 8)
+CACHE_BITS: tuple[int | tuple[int, int], ...] = (3, 4, (5, 3), (5, 4), 5, 8)
 # A processor with no bfloat16 instructions is faster in float32.
 TORCH_DTYPES = ("bfloat16", "float32")
 
