@@ -14,6 +14,11 @@ os.environ["MLX_ENABLE_TF32"] = "0"
 # Slow back ends run one in so many of a file's tests, unless --backend names them. The simulator
 # compiles each kernel, which takes up to a second, and x86's baseline is hardly optimised.
 SIMULATED_EVERY, SIMULATED_CASES_EVERY, BASELINE_EVERY = 23, 9, 5
+# The cases in which the plans for NVIDIA's GPUs take kernels of their own.
+NVIDIA_CASES = {
+    "simulator-pairs": "(quantized|qmm).*float16",
+    "simulator-hopper": "(quantized_matmul-(many|prompt)|qmm-segments).*float16",
+}
 
 
 def pytest_addoption(parser):
@@ -31,7 +36,7 @@ def pytest_generate_tests(metafunc):
         names = metafunc.config.getoption("backend") or backends.available()
         # Only plans depend on a pipeline's limits, and test_case has one for each regime.
         if metafunc.function.__name__ != "test_case" and not metafunc.config.getoption("backend"):
-            names = [name for name in names if name not in ("simulator-256", "simulator-pairs")]
+            names = [name for name in names if name not in ("simulator-256", *NVIDIA_CASES)]
         metafunc.parametrize("backend", names, indirect=True)
     if "seeds" in metafunc.fixturenames:
         cases = range(metafunc.config.getoption("cases"))
@@ -50,7 +55,7 @@ def pytest_collection_modifyitems(config, items):
     seen, kept, left_out = collections.Counter(), [], []
     for item in items:
         backend = getattr(item, "callspec", None) and item.callspec.params.get("backend")
-        if backend == "simulator-pairs" and not re.search("(quantized|qmm).*float16", item.name):
+        if not re.search(NVIDIA_CASES.get(backend, ""), item.name):
             left_out.append(item)
             continue
         every = runs_one_in(item, backend)

@@ -42,6 +42,9 @@ struct OperandTile {
 // copy_around copies the aligned Bytes around a value, which is then at place_within<Bytes>.
 #if defined(__METAL_VERSION__)
 
+// Here copy_around copies the value alone.
+MK_CONST bool copies_neighbours = false;
+
 template <typename T>
 MK_INLINE void copy_chunk(const device T* from, bool present, threadgroup T* to) {
   constexpr int chunk = 16 / sizeof(T);
@@ -69,6 +72,8 @@ template <int Pending>
 MK_INLINE void wait_for_copies() {}
 
 #else
+
+MK_CONST bool copies_neighbours = true;
 
 MK_INLINE uint shared_address(const void* pointer) {
   return uint(__cvta_generic_to_shared(pointer));

@@ -50,7 +50,9 @@ struct Staging {
   }
 
   // nvfp4's one scale for a whole matrix does not move along a row.
-  static constexpr bool moves(int ring) { return Step > 0 && (ring == 0 || F::coding == affine); }
+  static constexpr bool moves(int ring) {
+    return copies_neighbours && Step > 0 && (ring == 0 || F::coding == affine);
+  }
 
   template <typename T>
   static MK_INLINE uint place(const device T* from, uint step, int ring) {

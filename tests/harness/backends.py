@@ -9,6 +9,7 @@ import mlx.core as mx
 
 import mlx_kernels as mk
 from mlx_kernels._ext import seam
+from tests.harness.planning import H100
 from tests.metal import simulator
 
 
@@ -19,6 +20,7 @@ class Backend:
     limits: object = None
     # The most threads that the simulator's pipelines allow, if this is the simulator.
     simulated_threads: int | None = None
+    simulated_bytes: int = 32 << 10
 
     @property
     def runs_gpu_kernels(self) -> bool:
@@ -27,7 +29,9 @@ class Backend:
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
         threads = self.simulated_threads
-        seam.override(self.limits, threads and simulator.Simulator(threads))
+        seam.override(
+            self.limits, threads and simulator.Simulator(threads, most_bytes=self.simulated_bytes)
+        )
         mk.set_simd(self.simd or mk.simd_variants()[0])
         try:
             with mx.stream(self.device):
@@ -53,4 +57,7 @@ def available() -> dict[str, Backend]:
         # The kernels that only NVIDIA's GPUs are given.
         paired = seam.GpuLimits(has_pair_units=True)
         found["simulator-pairs"] = Backend(mx.cpu, limits=paired, simulated_threads=1024)
+        found["simulator-hopper"] = Backend(
+            mx.cpu, limits=H100, simulated_threads=1024, simulated_bytes=227 << 10
+        )
     return found

@@ -63,7 +63,7 @@ def threadgroup_bytes(function: Node) -> int:
     return sum(-(-size // 16) * 16 for size in sizes)
 
 
-def problems(tree: Node) -> Iterator[str]:
+def problems(tree: Node, most_bytes: int) -> Iterator[str]:
     for node in tree.walk():
         for attribute in node.annotations:
             if attribute.partition("(")[0] not in _KNOWN:
@@ -82,7 +82,7 @@ def problems(tree: Node) -> Iterator[str]:
     for kernel in found:
         if not kernel.type.startswith("void "):
             yield f"kernel {kernel.name} must return void"
-        if threadgroup_bytes(kernel) > MAX_THREADGROUP_BYTES:
+        if threadgroup_bytes(kernel) > most_bytes:
             yield f"too much threadgroup memory: {threadgroup_bytes(kernel)} bytes"
         bound = attribute_number(kernel, "max_total_threads_per_threadgroup") or MAX_THREADS
         if bound > MAX_THREADS:

@@ -33,7 +33,9 @@ class LanguageError(Exception):
     """Apple's compiler would refuse the source."""
 
 
-def check(source: str, include: Sequence[Path] = ()) -> tuple[str, Node]:
+def check(
+    source: str, include: Sequence[Path] = (), most_bytes: int = entry_points.MAX_THREADGROUP_BYTES
+) -> tuple[str, Node]:
     """Raises LanguageError, or returns the translated text and its tree."""
     try:
         text = translate(source, include)
@@ -44,7 +46,7 @@ def check(source: str, include: Sequence[Path] = ()) -> tuple[str, Node]:
         *(problem for node in tree.walk() for problem in _node_problems(node)),
         *_static_problems(tree),
         *_recursion(tree),
-        *entry_points.problems(tree),
+        *entry_points.problems(tree, most_bytes),
     ]
     if problems:
         raise LanguageError("\n".join(Counter(problems)))

@@ -66,13 +66,19 @@ class SimulationError(Exception):
 
 
 class Simulator:
-    def __init__(self, max_threads: int = entry_points.MAX_THREADS, seed: int = 0) -> None:
+    def __init__(
+        self,
+        max_threads: int = entry_points.MAX_THREADS,
+        seed: int = 0,
+        most_bytes: int = entry_points.MAX_THREADGROUP_BYTES,
+    ) -> None:
+        self.most_bytes = most_bytes
         self.max_threads = max_threads
         self.launches: list[Launch] = []
         self._random = random.Random(seed)
 
     def compile(self, launch: Launch) -> int:
-        return min(self.max_threads, _load(launch.metal_source, launch.name)[1])
+        return min(self.max_threads, _load(launch.metal_source, launch.name, self.most_bytes)[1])
 
     def run(self, launch: Launch, arrays: Sequence[tuple[int, ...]]) -> None:
         self.launches.append(launch)
@@ -95,7 +101,7 @@ class Simulator:
 
         slots = [copy.address + extent.first for copy, extent, _ in buffers]
         failure = _runtime().msl_launch(
-            _load(launch.metal_source, launch.name)[0],
+            _load(launch.metal_source, launch.name, self.most_bytes)[0],
             (ctypes.c_void_p * (len(slots) + 1))(*slots, params.address),
             launch.groups,
             launch.threads,
@@ -154,16 +160,18 @@ def _tooling() -> str:
 
 
 @functools.cache
-def _load(source: str, name: str) -> tuple[Any, int]:
+def _load(source: str, name: str, most_bytes: int) -> tuple[Any, int]:
     """The kernel's function, and the most threads that its entry point allows."""
     _runtime()
-    path = cached("kernel.so", _tooling() + source, lambda out: _build(source, name, out))
+    path = cached(
+        "kernel.so", _tooling() + source, lambda out: _build(source, name, most_bytes, out)
+    )
     library = ctypes.CDLL(str(path))
     return library.msl_entry, library.msl_max_threads()
 
 
-def _build(source: str, name: str, out: Path) -> None:
-    text, tree = language.check(source)
+def _build(source: str, name: str, most_bytes: int, out: Path) -> None:
+    text, tree = language.check(source, most_bytes=most_bytes)
     kernel = next(node for node in entry_points.kernels(tree) if node.name == name)
     values = ", ".join(_argument_value(argument) for argument in entry_points.arguments(kernel))
     threads = entry_points.attribute_number(kernel, "max_total_threads_per_threadgroup")
