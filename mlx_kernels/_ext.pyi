@@ -206,6 +206,7 @@ class Fft:
         fixed: int,
         conjugated: bool,
         cosine: float,
+        folds: bool,
         /,
     ) -> None: ...
     def apply(self, a: mx.array, stream: object, /) -> mx.array: ...

@@ -18,8 +18,9 @@ enum Algorithm { stockham, rader, bluestein, convolution };
 
 enum Layout {
   plain,
-  hermitian,  // positions past the middle are the conjugates of those before it
-  split_real  // position p has the real samples p and p + n as its two parts
+  hermitian,   // positions past the middle are the conjugates of those before it
+  split_real,  // position p has the real samples p and p + n as its two parts
+  folded_real  // or the samples 2 p and 2 n - 1 - 2 p
 };
 
 // A signal that is no longer than its padding is reflected again and again.

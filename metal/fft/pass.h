@@ -9,6 +9,7 @@
 #pragma once
 
 #include "metal/fft/filterbank.h"
+#include "metal/fft/halves.h"
 #include "metal/fft/real.h"
 #include "metal/fft/stages.h"
 
@@ -123,7 +124,7 @@ MK_INLINE void pass(const device typename C::In::Element* in, const device float
                     const device float* window, const device float* bank, const device void* bands,
                     device typename C::Out::Element* out, constant Params<C::rank>& params,
                     threadgroup float* memory, Position position) {
-  Pass<C> work;
+  typename Either<C::in_halves, Halves<C>, Pass<C> >::Type work;
   work.table = table;
   work.memory = memory;
   work.position = position;
@@ -141,7 +142,9 @@ MK_INLINE void pass(const device typename C::In::Element* in, const device float
   }
   if constexpr (C::staged_in) work.stage_in(seat);
 
-  if constexpr (C::algorithm == stockham) {
+  if constexpr (C::in_halves) {
+    work.transform();
+  } else if constexpr (C::algorithm == stockham) {
     run_stages<C, 0, C::stages - 1>(work.values, table, memory, position);
   } else {
     work.convolve(filter, params);

@@ -38,10 +38,12 @@ struct Reader {
     if (In::limited && at >= In::limit) return Point{0.0f, 0.0f};
     bool mirrored = In::mirrors && 2 * at > C::n;
     int place = mirrored ? C::n - at : at;
-    Point x = !In::cosine               ? sample<Checked>(shift + place)
-              : In::layout == hermitian ? cosine_bin<Checked>(place)
-                                        : sample<Checked>(cosine_sample(place, C::n));
+    Point x = !In::cosine                 ? sample<Checked>(shift + place)
+              : In::layout == hermitian   ? cosine_bin<Checked>(place)
+              : In::layout == folded_real ? sample<Checked>(2 * at)
+                                          : sample<Checked>(cosine_sample(place, C::n));
     if (In::layout == split_real) x.im = sample<Checked>(shift + at + C::n).re;
+    if (In::layout == folded_real) x.im = sample<Checked>(folded_sample(at, C::n)).re;
     if (In::layout == hermitian && !stands_for_mirror(at, C::n))
       x = Point{x.re * header->edge, 0.0f};
     if (mirrored != In::conjugates) x.im = -x.im;

@@ -47,6 +47,10 @@ struct Writer {
     }
     int place = mirrored ? C::n - at : at;
     if (Out::cosine && Out::layout == hermitian) return put_cosine_bin(place, x);
+    if (Out::layout == folded_real) {
+      put(2 * at, x);
+      return put(folded_sample(at, C::n), Point{x.im, 0.0f});
+    }
     put(Out::cosine ? cosine_sample(place, C::n) : place, x);
     if (Out::layout == split_real) put(at + C::n, Point{x.im, 0.0f});
   }

@@ -23,8 +23,9 @@ def dct(
     Args:
         x: The input, of any real dtype but float64.
         type: 2, 3 or 4.
-        n: The length of the transform, from 1 to `2**26`, or to `2**25` for type 4. The input is
-            cropped or padded with zeros to it. By default it is the length of the axis.
+        n: The length of the transform, from 1 to `2**26`, or to `2**25` if it is odd and the
+            type is 4. The input is cropped or padded with zeros to it. By default it is the length
+            of the axis.
         axis: The axis to transform.
         norm: Which direction is divided by `2 * n`: None or "backward" for the inverse, and
             "forward" for the forward transform. With "ortho", both are orthogonal.
@@ -55,8 +56,9 @@ def idct(
     Args:
         x: The input, of any real dtype but float64.
         type: 2, 3 or 4.
-        n: The length of the transform, from 1 to `2**26`, or to `2**25` for type 4. The input is
-            cropped or padded with zeros to it. By default it is the length of the axis.
+        n: The length of the transform, from 1 to `2**26`, or to `2**25` if it is odd and the
+            type is 4. The input is cropped or padded with zeros to it. By default it is the length
+            of the axis.
         axis: The axis to transform.
         norm: Which direction is divided by `2 * n`: None or "backward" for the inverse, and
             "forward" for the forward transform. With "ortho", both are orthogonal.
@@ -84,18 +86,10 @@ def _cosine(
     length = _checks.length(op, "The length", x.shape[axis] if n is None else n)
     fixed = length if n is None else 0
     scale = 2 * _checks.scale(op, norm, 2 * length, op == "idct")
-    if kind == 4:
+    if kind == 4 and length % 2:
         # These are the odd coefficients of type 2, for twice the length.
-        step = _ext.Fft(
-            _checks.length(op, "Twice the length", 2 * length),
-            True,
-            False,
-            scale,
-            axis,
-            0,
-            False,
-            1.0,
-        )
+        twice = _checks.length(op, "Twice an odd length", 2 * length)
+        step = _ext.Fft(twice, True, False, scale, axis, 0, False, 1.0, False)
         if x.shape[axis] > length:
             x = _checks.cropped(x, axis, 0, length, stream)
         pairs = mx.unflatten(step.apply(x, stream), axis, (length, 2), stream=stream)
@@ -103,4 +97,5 @@ def _cosine(
     # Type 3 is the adjoint of type 2.
     is_adjoint = (kind == 3) == (op == "dct")
     first = math.sqrt(0.5) if norm == "ortho" else 0.5 if is_adjoint else 1.0
-    return _ext.Fft(length, True, is_adjoint, scale, axis, fixed, False, first).apply(x, stream)
+    step = _ext.Fft(length, True, is_adjoint, scale, axis, fixed, False, first, kind == 4)
+    return step.apply(x, stream)

@@ -513,5 +513,5 @@ def _steps(
         n = _checks.length(op, "The length", n)
         scale = _checks.scale(op, norm, n, is_inverse)
         fixed = shape[axis] if given in (None, _WHOLE_AXIS) else 0
-        steps.append(_ext.Fft(n, halved, inverse, scale, axis, fixed, conjugated, 0.0))
+        steps.append(_ext.Fft(n, halved, inverse, scale, axis, fixed, conjugated, 0.0, False))
     return steps if inverse else steps[::-1]

@@ -1,5 +1,6 @@
 """What is particular to the Fourier transforms."""
 
+import dataclasses
 import re
 
 import mlx.core as mx
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 
 import mlx_kernels as mk
+from mlx_kernels._ext import seam
 from mlx_kernels.reference import relative_error, to_numpy
 from tests.harness.arrays import normal
 from tests.harness.call import assert_close
@@ -38,6 +40,20 @@ def test_every_length_to_512(backend, name):
         if not backend.runs_gpu_kernels:
             check(name, n)
             check(name, n, 19, axis=0)
+
+
+@pytest.mark.parametrize("name", OPS)
+def test_many_long_lines_take_one_pass(backend, name):
+    n = 22050 * (1 + ("r" in name))
+    if not backend.simulated_threads:
+        return check(name, n, 32 + 68 * backend.runs_gpu_kernels)
+    # With so few threads, a line is taken in halves from a tenth of that length on.
+    small = dataclasses.replace(backend, limits=seam.GpuLimits(max_threads=64, cores=2))
+    n = n // 21 * 2
+    (launch,) = planned(lambda: getattr(mk.fft, name)(mx.ones((2, n)), n), small.limits, 64)
+    assert "in_halves = true" in launch.config
+    with small.active():
+        check(name, n, 2)
 
 
 @pytest.mark.parametrize("seed", range(24))

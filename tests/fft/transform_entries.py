@@ -160,14 +160,30 @@ def cosine_entry(name):
         reference=getattr(scipy.fft, name),
         positional=("a",),
         dtypes=dict.fromkeys(REAL_DTYPES, mx.float32),
-        typical=[case("rows", (3, 14), F32 + BF16, [(1, 9)], n=12, norm="ortho")],
-        regimes=[*regimes(F32), case("type-4", (3, 21), F32, type=4, n=20)],
+        typical=[
+            case(f"type-{kind}", (3, 14), F32 + BF16, [(1, 9)], n=12, norm="ortho", type=kind)
+            for kind in (2, 4)
+        ],
+        regimes=[
+            *regimes(F32),
+            case("odd-type-4", (3, 22), F32, type=4, n=21),
+            *(
+                case(f"type-4-{kind}", (2, n - 1), F32, type=4, n=n)
+                for kind, n in [
+                    ("short", 2),
+                    ("rader", 202),
+                    ("two-passes", 44100),
+                    ("chirped", 40022),
+                ]
+                if name == "dct"
+            ),
+        ],
         random_case=random_cosine_case,
         seeds=range(12),
         refusals=[
             refusal("type must be 2, 3 or 4, got 1", type=1),
             refusal("imaginary part would be dropped", x=mx.ones(4) * 1j),
-            refusal("Twice the length must be", type=4, n=2**25 + 1),
+            refusal("Twice an odd length must be", type=4, n=2**25 + 1),
         ],
         thorough=name == "dct",
     )

@@ -37,9 +37,20 @@ inline void apply_window(const float* window, const Port& port, const Lines& lin
   }
 }
 
+// All lines' point i is multiplied by root i, and then perhaps conjugated.
+template <bool Conjugates>
+void turn_points(const float* roots, int count, Points* data, const int* slots) {
+  for (int i = 0; i < count; i++) {
+    Points x = data[slots[i]] * constant_at(roots, i);
+    data[slots[i]] = Conjugates ? conjugate(x) : x;
+  }
+}
+
 inline void apply_weights(const float* weights, bool conjugates, const Port& port,
                           const Lines& lines, int count, Points* data, const int* slots) {
   count = within_limit(port, lines, count);
+  if (lines.level() && port.step == 1 && !conjugates)
+    return turn_points<false>(weights + 2 * int64_t(lines.positions[0]), count, data, slots);
   for (int i = 0; i < count; i++) {
     Points weight = entries<2>(weights, lines, i * port.step, port.limit);
     data[slots[i]] = data[slots[i]] * (conjugates ? conjugate(weight) : weight);

@@ -13,6 +13,8 @@ namespace mk::fft {
 
 // The most lines in a tile, which is one or several vectors wide.
 constexpr int tile_lines = 16;
+// Threads may share a tile of long lines, in parts as narrow as the narrowest vector.
+constexpr int tile_parts = 4;
 
 // Larger radices are primes, whose butterflies are loops. Those take this many outputs at a time.
 constexpr int largest_unrolled = 16, largest_cpu_radix = 127, looped_outputs = 4;
@@ -37,8 +39,9 @@ struct CpuLineFft {
   int slots;                            // in a buffer
   const int *first_slots, *last_slots;  // of the stages' inputs and outputs
   const int *in_slots, *out_slots;      // of the points, and of one more
-  const int* natural_slots;             // 0, 1, 2 and so on
-  const float *pair_roots, *chirp, *filter;
+  // For a cosine transform in one pass: the float that each sample is, counted through the slots.
+  const int *in_cells, *out_cells;
+  const float *pair_roots, *chirp, *filter, *cosine_roots;
 };
 
 struct CpuPass {
@@ -95,8 +98,8 @@ MK_INLINE size_t work_bytes(const CpuLineFft& line_fft) {
   return size_t(cpu_buffers * line_fft.slots + line_fft.length + 2 * tile_lines) * tile_lines * 8;
 }
 
-using CpuKernel = void (*)(const CpuPass&, const CpuArrays&, const CpuRun&, int64_t first_tile,
-                           int64_t end_tile, void* work);
+using CpuKernel = void (*)(const CpuPass&, const CpuArrays&, const CpuRun&, int64_t first_part,
+                           int64_t end_part, void* work);
 
 }  // namespace mk::fft
 

@@ -50,13 +50,19 @@ struct alignas(vector_bytes) Lines {
 
 // A line's floats in a buffer: both parts of each slot in turn, or one part of each.
 struct Cells {
+  // With this part, `slots` counts floats, and so can put them in any order.
+  static constexpr int any_part = 2;
+
   Points* data;
   const int* slots;
   int part;  // or -1 for both
 
+  // Unless both parts are taken, cell i is this many times slots[i] floats past the first.
+  MK_INLINE int pitch() const { return part == any_part ? 1 : 2; }
+  MK_INLINE Floats* first_float() const { return reinterpret_cast<Floats*>(data) + (part == 1); }
+
   MK_INLINE Floats& operator[](int index) const {
-    auto* floats = reinterpret_cast<Floats*>(data);
-    return part < 0 ? floats[2 * slots[index >> 1] + (index & 1)] : floats[2 * slots[index] + part];
+    return first_float()[part < 0 ? 2 * slots[index >> 1] + (index & 1) : pitch() * slots[index]];
   }
 };
 

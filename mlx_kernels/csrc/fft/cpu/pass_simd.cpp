@@ -4,6 +4,7 @@
 #include "csrc/fft/cpu/factors.h"
 #include "csrc/fft/cpu/line_fft.h"
 #include "csrc/fft/cpu/reader.h"
+#include "csrc/fft/cpu/tuning.h"
 #include "csrc/fft/cpu/writer.h"
 
 namespace mk::MK_ISA {
@@ -130,10 +131,15 @@ class PassWorker {
   Prefetches prefetches(const Slice& slice, const Slice& next) const {
     Prefetches ahead = {};
     auto moved = [&](const Port& port, int count) {
-      return !port.end.cosine ? count : pass_.alone ? pass_.n : 0;
+      return !port.end.cosine ? count : pass_.alone ? port.end.cosine_length(pass_.n) : 0;
     };
-    if (next.in.count > 0) ahead.in = ahead_of(pass_.in, next.in, moved(pass_.in, in_count_), in_);
-    if (pass_.bank.bins == 0 && in_ != out_)
+    // Scratch that is in the cache gains nothing from requests.
+    auto asks = [&](const Port& port) {
+      return !port.is_scratch || pass_.n > cpu_tuning.most_thread_points;
+    };
+    if (next.in.count > 0 && asks(pass_.in))
+      ahead.in = ahead_of(pass_.in, next.in, moved(pass_.in, in_count_), in_);
+    if (pass_.bank.bins == 0 && in_ != out_ && asks(pass_.out))
       ahead.out = ahead_of(pass_.out, slice.out, moved(pass_.out, out_count_), out_);
     // A short tile is done before memory answers, so it asks for one some way on.
     for (Ahead* run : {&ahead.in, &ahead.out}) {
@@ -200,7 +206,7 @@ class PassWorker {
     const int* slots = core_.out_slots;
     if (pass_.twiddle == twiddle_out)
       apply_twiddles(slice.in.columns, pass_.twiddle_length, out_count_, data, slots);
-    if (port.weighted)
+    if (port.weighted && !(port.end.cosine && pass_.alone))
       apply_weights(pass_.weights, pass_.chirped, port, slice.out, out_count_, data, slots);
     if (port.end.layout == hermitian)
       apply_edge(pass_.edge, pass_.n, port, slice.out, out_count_, data, slots);
@@ -220,36 +226,42 @@ class PassWorker {
   }
 
   static bool is_complex(const End& end) {
-    return end.element == Element::c64 || (end.cosine && end.layout == hermitian);
+    return end.element == Element::c64 || (end.cosine && end.layout != plain);
   }
 
-  // The filters' buffer is free in a pass that is alone.
-  Cells in_own_order() const { return {buffers_ + core_.slots, core_.natural_slots, -1}; }
-
+  // In a pass that is alone, tables do the work of a CosineEnd.
   void read_cosine(const Lines& lines, Cells cells) {
-    CosineEnd end = {pass_.in, pass_.n, in_count_, pass_.first, cells};
-    if (pass_.alone) {
-      read_lines(pass_.in, lines, in_, pass_.n, pass_.n, 0, in_own_order(), rows_);
-      return end.read(BufferedSamples{&in_own_order()[0]});
+    const Port& port = pass_.in;
+    if (!pass_.alone) {
+      return with_float_type<float>(port.end.element, [&]<typename Stored>(Stored*) {
+        auto* samples = static_cast<Stored*>(const_cast<void*>(in_));
+        CosineEnd<Stored>{port, lines, samples, pass_.n, in_count_, pass_.first, cells}.read();
+      });
     }
-    with_float_type<float>(pass_.in.end.element, [&]<typename Stored>(Stored*) {
-      end.read(
-          ScatteredSamples<Stored>{pass_.in, lines, static_cast<Stored*>(const_cast<void*>(in_))});
-    });
+    read_lines(port, lines, in_, pass_.n, port.end.cosine_length(pass_.n), 0,
+               {cells.data, core_.in_cells, Cells::any_part}, rows_);
+    if (port.end.layout != hermitian) return;
+    Points& first = cells.data[cells.slots[0]];
+    first = {first.re * pass_.first, Floats{}};
+    if (pass_.n % 2 == 0) cells.data[cells.slots[pass_.n / 2]].im = Floats{};
+    turn_points<false>(core_.cosine_roots, in_count_, cells.data, cells.slots);
   }
 
   void write_cosine(const Lines& lines, Cells cells, float scale) {
     const Port& port = pass_.out;
-    CosineEnd end = {port, pass_.n, out_count_, pass_.first, cells};
-    if (pass_.alone) {
-      end.write(BufferedSamples{&in_own_order()[0]}, scale, false);
-      return write_lines(port, lines, out_, pass_.n, pass_.n, 0, in_own_order(), 1, rows_);
+    if (!pass_.alone) {
+      return with_float_type<float>(port.end.element, [&]<typename Stored>(Stored*) {
+        auto* samples = static_cast<Stored*>(out_);
+        CosineEnd<Stored>{port, lines, samples, pass_.n, out_count_, pass_.first, cells}.write(
+            scale);
+      });
     }
-    auto columns = load_as<Vec<int32_t>>(lines.columns);
-    with_float_type<float>(port.end.element, [&]<typename Stored>(Stored*) {
-      end.write(ScatteredSamples<Stored>{port, lines, static_cast<Stored*>(out_)}, scale,
-                (columns != 0) & (2 * columns != port.period));
-    });
+    if (port.end.layout == hermitian) cells[0] *= pass_.first;
+    if (port.end.layout != plain)
+      turn_points<true>(port.weighted ? pass_.weights : core_.cosine_roots, out_count_, cells.data,
+                        cells.slots);
+    write_lines(port, lines, out_, pass_.n, port.end.cosine_length(pass_.n), 0,
+                {cells.data, core_.out_cells, Cells::any_part}, scale, rows_);
   }
 
   void write_bank(const Lines& lines, const Points* powers) const {
@@ -277,9 +289,10 @@ class PassWorker {
   float* rows_;
 };
 
-void run(const CpuPass& pass, const CpuArrays& arrays, const CpuRun& run, int64_t first_tile,
-         int64_t end_tile, void* work) {
-  PassWorker(pass, arrays, run, work).run(first_tile * per_tile, end_tile * per_tile);
+void run(const CpuPass& pass, const CpuArrays& arrays, const CpuRun& run, int64_t first_part,
+         int64_t end_part, void* work) {
+  PassWorker(pass, arrays, run, work)
+      .run(first_part * per_tile / tile_parts, end_part * per_tile / tile_parts);
 }
 
 }  // namespace

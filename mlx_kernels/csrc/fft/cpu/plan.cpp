@@ -4,6 +4,7 @@
 
 #include "csrc/runtime/arithmetic.h"
 #include "csrc/runtime/cache.h"
+#include "metal/fft/cosine.h"
 
 namespace mk::fft {
 
@@ -22,7 +23,12 @@ SharedValues<Floats>& shared_tables() {
 }  // namespace
 
 void Cpu::describe(std::string& key) const {
-  append(key, "cpu");
+  append(key, "cpu", longest(true));
+}
+
+int Cpu::longest(bool is_one_of_many) const {
+  int point_bytes = selected_isa() == Isa::avx512 ? 128 : selected_isa() == Isa::avx2 ? 64 : 32;
+  return is_one_of_many ? cpu_tuning.most_line_bytes / point_bytes : cpu_tuning.longest_line;
 }
 
 void Cpu::schedule(LineFft& line_fft, const Situation& situation) const {
@@ -64,9 +70,9 @@ std::shared_ptr<const CpuPlan> CpuPlan::of(const Job& job) {
   static auto* plans = new Cache<CpuPlan>(256, 256 << 20);
   std::string key;
   // Larger batches fill their vectors, near enough.
-  append(key, job.purpose, job.kind, job.n, job.in.layout, job.in_across(), job.out_across(),
-         job.out.dense, job.batch[0].extent >= 8, job.bank.bins > 0, job.fixed_lengths,
-         batch_class(job));
+  append(key, job.purpose, job.kind, job.n, job.in.layout, job.in.cosine, job.in_across(),
+         job.out_across(), job.out.dense, job.batch[0].extent >= 8, job.bank.bins > 0,
+         job.fixed_lengths, batch_class(job), selected_isa());
   return plans->get(key, [&] { return CpuPlan(job); }, &CpuPlan::bytes);
 }
 
@@ -77,6 +83,27 @@ CpuPlan::CpuPlan(const Job& job)
       filter(shared_tables().get(table_key("filter", job, tree),
                                  [&] { return filter_of(job, tree); })) {
   for (const Pass& pass : passes_of(job, tree)) line_ffts.push_back(prepare(pass.line_fft));
+  if (!job.in.cosine || line_ffts.size() > 1) return;
+  CpuLineFft& line_fft = line_ffts[0];
+  line_fft.in_cells = cosine_cells(job.in, line_fft, line_fft.in_slots);
+  line_fft.out_cells = cosine_cells(job.out, line_fft, line_fft.out_slots);
+  if (job.kind != complex_to_complex)
+    line_fft.cosine_roots = tables_.emplace_back(cosine_roots(job.n)).data();
+}
+
+const int* CpuPlan::cosine_cells(const End& end, const CpuLineFft& line_fft, const int* slots) {
+  int n = line_fft.length;
+  std::vector<int>& cells = slots_.emplace_back(end.cosine_length(n));
+  for (int p = 0; p < n; p++) {
+    if (end.layout == folded_real) {
+      cells[2 * p] = 2 * slots[p], cells[folded_sample(p, n)] = 2 * slots[p] + 1;
+    } else if (end.layout == hermitian) {
+      cells[p] = 2 * p <= n ? 2 * slots[p] : 2 * slots[n - p] + 1;
+    } else {
+      cells[cosine_sample(p, n)] = line_fft.packed ? 2 * slots[p / 2] + p % 2 : 2 * slots[p];
+    }
+  }
+  return cells.data();
 }
 
 size_t CpuPlan::bytes() const {
@@ -133,9 +160,6 @@ CpuLineFft CpuPlan::prepare(const LineFft& line_fft) {
     slots[c.points] = stride + 1;
     return slots.data();
   };
-  std::vector<int>& natural = slots_.emplace_back(c.points + 1);
-  std::iota(natural.begin(), natural.end(), 0);
-  c.natural_slots = natural.data();
   c.first_slots = first.data(), c.last_slots = last.data();
   c.in_slots = of_points(line_fft.algorithm == stockham ? first : last),
   c.out_slots = of_points(last);

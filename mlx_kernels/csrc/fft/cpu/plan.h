@@ -16,7 +16,8 @@ class Cpu : public Machine {
   void schedule(LineFft& line_fft, const Situation& situation) const override;
   int64_t charged(int64_t count) const override;
   double scratch_cost(int64_t points) const override;
-  int longest() const override { return cpu_tuning.longest_line; }
+  int64_t many_lines() const override { return cpu_tuning.many_lines; }
+  int longest(bool is_one_of_many) const override;
   int largest_radix() const override { return largest_cpu_radix; }
   int bundle(int64_t neighbours) const override { return neighbours >= 8 ? tile_lines : 1; }
 };
@@ -36,6 +37,7 @@ class CpuPlan {
 
  private:
   CpuLineFft prepare(const LineFft& line_fft);
+  const int* cosine_cells(const End& end, const CpuLineFft& line_fft, const int* slots);
 
   std::deque<Floats> tables_;
   std::deque<std::vector<int>> slots_;

@@ -95,8 +95,14 @@ struct Reader {
       for (int i = 0; i < width / 2; i++)
         to.data[(to.slots + first / 2)[i]] = {square[2 * i], square[2 * i + 1]};
     }
-    for (; first < floats; first += width) {
-      int part = least(width, floats - first);
+    for (Floats* start = to.first_float(); first + width <= floats; first += width) {
+      load_turned(rows, first, square);
+      apply_factors(first, width);
+      MK_UNROLL
+      for (int i = 0; i < width; i++) start[to.pitch() * (to.slots + first)[i]] = square[i];
+    }
+    if (first < floats) {
+      int part = floats - first;
       MK_UNROLL
       for (int l = 0; l < width; l++) square[l] = load_some<float>(rows[l] + first, 1, part);
       transpose(square);

@@ -15,9 +15,9 @@ using Value = std::complex<float>;
 using Values = std::vector<Value>;
 
 // exp(-2 pi i k / n) as a product of two, since millions of sines would take long.
-class Roots {
+class RootTable {
  public:
-  explicit Roots(int64_t n) : n_(n), shift_(log2_of(power_above(n)) / 2) {
+  explicit RootTable(int64_t n) : n_(n), shift_(log2_of(power_above(n)) / 2) {
     auto root = [&](int64_t k) { return std::polar(1.0, -2 * std::numbers::pi * k / n); };
     for (int64_t k = 0; k < 1 << shift_; k++) fine_.push_back(root(k));
     for (int64_t k = 0; k < n; k += 1 << shift_) coarse_.push_back(root(k));
@@ -61,11 +61,11 @@ Values filter_spectrum(const Values& filter) {
 }
 
 Values chirp_of(int n) {
-  return tabulate(n, [roots = Roots(2 * int64_t(n))](int64_t j) { return roots(j * j); });
+  return tabulate(n, [roots = RootTable(2 * int64_t(n))](int64_t j) { return roots(j * j); });
 }
 
-Values chirp_filter(const Floats& table, int offset, int inputs, int outputs, int size) {
-  const Value* chirp = reinterpret_cast<const Value*>(table.data()) + offset;
+Values chirp_filter(int n, int inputs, int outputs, int size) {
+  Values chirp = chirp_of(n);
   Values filter(size);
   for (int j = 0; j < outputs; j++) filter[j] = conj(chirp[j]);
   for (int j = 1; j < inputs; j++) filter[size - j] = conj(chirp[j]);
@@ -84,13 +84,16 @@ std::vector<int> powers_of_a_generator(int prime) {
 
 LineFftTable::LineFftTable(const LineFft& line_fft) : values(2) {
   int points = line_fft.points();
-  if (line_fft.packed) pair_roots = append(values, tabulate(points, Roots(line_fft.length)));
+  if (line_fft.packed) pair_roots = append(values, tabulate(points, RootTable(line_fft.length)));
+  if (line_fft.in_halves)
+    half_roots =
+        append(values, tabulate(line_fft.size / line_fft.radices.back(), RootTable(points)));
   if (line_fft.algorithm == bluestein) {
     chirp = append(values, chirp_of(points));
-    filter = append(values, chirp_filter(values, chirp, points, line_fft.outputs(), line_fft.size));
+    filter = append(values, chirp_filter(points, points, line_fft.outputs(), line_fft.size));
   } else if (line_fft.algorithm == rader) {
     std::vector<int> powers = powers_of_a_generator(points);
-    Roots roots(points);
+    RootTable roots(points);
     Values spectrum = filter_spectrum(tabulate(
         line_fft.size, [&](int t) { return roots(powers[(line_fft.size - t) % line_fft.size]); }));
     // These are Gauss sums, whose sizes are known exactly.
@@ -105,7 +108,7 @@ LineFftTable::LineFftTable(const LineFft& line_fft) : values(2) {
 
 int LineFftTable::add_stage(int radix, int span, int kept, int period) {
   if (span == 1) return 0;
-  Roots roots(int64_t(span) / kept * period * radix);
+  RootTable roots(int64_t(span) / kept * period * radix);
   return append(values, tabulate((radix - 1) * span, [&](int i) {
                   int k = i % span;
                   return roots((i / span + 1) * (k % kept + k / kept * period));
@@ -114,7 +117,7 @@ int LineFftTable::add_stage(int radix, int span, int kept, int period) {
 
 Floats roots_by_butterfly(int radix, int span, const std::vector<int>& bins) {
   Floats values;
-  Roots roots(int64_t(span) * radix);
+  RootTable roots(int64_t(span) * radix);
   append(values, tabulate((radix - 1) * bins.size(), [&](int i) {
            return roots((i % (radix - 1) + 1) * bins[i / (radix - 1)]);
          }));
@@ -123,7 +126,7 @@ Floats roots_by_butterfly(int radix, int span, const std::vector<int>& bins) {
 
 int LineFftTable::add_matrix(int radix, int multiple) {
   int pitch = round_up(radix / 2, multiple);
-  return append(values, tabulate(radix / 2 * pitch, [&, roots = Roots(radix)](int i) {
+  return append(values, tabulate(radix / 2 * pitch, [&, roots = RootTable(radix)](int i) {
                   return roots((i / pitch + 1) * (i % pitch + 1));
                 }));
 }
@@ -136,15 +139,27 @@ std::string table_key(const char* table, const Job& job, const Tree& tree) {
   return key;
 }
 
+Floats cosine_roots(int n) {
+  Floats table;
+  append(table, tabulate(n / 2 + 1, RootTable(4 * int64_t(n))));
+  return table;
+}
+
 Floats weights_of(const Job& job, const Tree& tree) {
   Floats table;
-  if (tree.chirped) {
+  if (job.in.layout == folded_real) {
+    Values weights = tree.chirped ? chirp_of(job.n) : Values(job.n, 1);
+    RootTable roots(32 * int64_t(job.n));
+    for (int64_t p = 0; p < job.n; p++) weights[p] *= roots(8 * p + 1);
+    append(table, weights);
+  } else if (tree.chirped) {
     append(table, chirp_of(job.n));
   } else if (job.in.layout == split_real) {
     // Twisted by a quarter turn, a complex circular convolution is a real one of twice the length
     // that changes sign where it wraps.
-    append(table,
-           tabulate(job.n, [roots = Roots(4 * int64_t(job.n))](int p) { return conj(roots(p)); }));
+    append(table, tabulate(job.n, [roots = RootTable(4 * int64_t(job.n))](int p) {
+             return conj(roots(p));
+           }));
   }
   if (!table.empty()) append(table, Values(16));
   return table;
@@ -153,7 +168,7 @@ Floats weights_of(const Job& job, const Tree& tree) {
 Floats filter_of(const Job& job, const Tree& tree) {
   if (!tree.chirped) return {};
   int half = job.n / 2 + 1;
-  Values spectrum = chirp_filter(weights_of(job, tree), 0, job.kind == to_real ? half : job.n,
+  Values spectrum = chirp_filter(job.n, job.kind == to_real ? half : job.n,
                                  job.kind == from_real ? half : job.n, tree.size);
   int n1 = tree.line_ffts[0].length, n3 = tree.line_ffts.back().length, n2 = tree.size / n1 / n3;
   Floats table(2 * size_t(tree.size));

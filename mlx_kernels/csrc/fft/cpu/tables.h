@@ -10,7 +10,7 @@ using Floats = std::vector<float>;
 // A line FFT's constants. Offsets count complex values.
 struct LineFftTable {
   Floats values;
-  int pair_roots = 0, chirp = 0, filter = 0;
+  int pair_roots = 0, half_roots = 0, chirp = 0, filter = 0;
   int order = 0;  // Rader's powers of a generator, one to a float
 
   explicit LineFftTable(const LineFft& line_fft);
@@ -23,6 +23,9 @@ struct LineFftTable {
 
 // The roots of a stage's butterflies at these bins, as [bin][radix - 1].
 Floats roots_by_butterfly(int radix, int span, const std::vector<int>& bins);
+
+// What a cosine transform of type 2 turns its bins by.
+Floats cosine_roots(int n);
 
 // What the first pass of a tree multiplies by, and the last undoes. It has a spare vector's worth.
 Floats weights_of(const Job& job, const Tree& tree);

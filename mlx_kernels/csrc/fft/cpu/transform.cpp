@@ -43,7 +43,7 @@ void CpuTransform::run(CpuArrays arrays) const {
   const End& out = job_.out;
   // Only gradients have samples that no position reaches.
   if (job_.purpose == Purpose::transform && job_.bank.bins == 0 &&
-      out.samples.count > (out.cosine ? job_.n : passes_.back().out.limit))
+      out.samples.count > (out.cosine ? out.cosine_length(job_.n) : passes_.back().out.limit))
     std::memset(arrays.out, 0, batch * out.samples.count * info(out.element).bytes);
   int64_t row = job_.batch[0].extent, rest = row % tile_lines;
   bool across = job_.in_across() || job_.out_across();
@@ -94,12 +94,18 @@ void CpuTransform::run(CpuArrays arrays, int64_t first, int64_t end) const {
 
 void CpuTransform::run_pass(const CpuPass& pass, const CpuArrays& arrays, const CpuRun& run,
                             bool threaded) const {
-  auto run_tiles = [&](int64_t begin, int64_t end) {
-    selected_fft_kernel()(pass, arrays, run, begin, end, thread_scratch(work_bytes(pass.line_fft)));
+  int parts = pass.alone && pass.line_fft.size >= cpu_tuning.shortest_shared_line &&
+                      !job_.in_across() && !job_.out_across()
+                  ? 1
+                  : tile_parts;
+  auto run_tasks = [&](int64_t begin, int64_t end) {
+    selected_fft_kernel()(pass, arrays, run, begin * parts, end * parts,
+                          thread_scratch(work_bytes(pass.line_fft)));
   };
-  int64_t tiles = tile_count(pass, run);
-  threaded ? parallel_for(tiles, 4 * tile_lines * (pass.line_fft.size + 8), run_tiles)
-           : run_tiles(0, tiles);
+  int64_t tasks = tile_count(pass, run) * tile_parts / parts;
+  threaded ? parallel_for(tasks, 4 * tile_lines / tile_parts * parts * (pass.line_fft.size + 8),
+                          run_tasks)
+           : run_tasks(0, tasks);
 }
 
 }  // namespace mk::fft

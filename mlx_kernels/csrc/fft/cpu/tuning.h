@@ -9,7 +9,12 @@ namespace mk::fft {
 
 constexpr struct {
   int longest_line = 16384;
+  // From this many lines on, one pass wins while a vector of lines fits a core's share of the last
+  // cache. These two were timed on Zen 3.
+  int many_lines = 32, most_line_bytes = 4 << 20;
+  int shortest_shared_line = 2048;       // whose tiles threads may share
   int comfortable_points = 2048;         // a convolution's blocks are fastest up to this many
+  double past_comfortable = 1.25;        // and then take this many times as long, on Zen 3
   int64_t most_thread_points = 1 << 18;  // of scratch that one thread keeps to itself
   // An inverse short-time transform takes frames of about this many samples at a time.
   int piece_samples = 1 << 16, fewest_piece_frames = 48, most_piece_frames = 512;
@@ -32,6 +37,6 @@ struct CacheCost {
 };
 constexpr CacheCost line_buffer_costs[] = {{256, 0}, {2048, 8}, {4096, 14}, {INT64_MAX, 40}};
 // These include the twiddles between passes.
-constexpr CacheCost scratch_costs[] = {{1 << 16, 30}, {1 << 20, 55}, {INT64_MAX, 100}};
+constexpr CacheCost scratch_costs[] = {{1 << 20, 80}, {INT64_MAX, 100}};
 
 }  // namespace mk::fft

@@ -58,6 +58,15 @@ struct Writer {
       MK_UNROLL
       for (int l = 0; l < width; l++) store(to[l] + first, square[l]);
     }
+    for (const Floats* start = from.first_float(); from.part >= 0 && first + width <= floats;
+         first += width) {
+      MK_UNROLL
+      for (int i = 0; i < width; i++)
+        square[i] = start[from.pitch() * (from.slots + begin + first)[i]] * factors[0];
+      transpose(square);
+      MK_UNROLL
+      for (int l = 0; l < width; l++) store(to[l] + first, square[l]);
+    }
     for (; first < floats; first += width) {
       int part = least(width, floats - first);
       MK_UNROLL

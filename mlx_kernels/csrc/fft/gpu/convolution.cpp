@@ -9,8 +9,9 @@ namespace mk::fft {
 
 Plan plan_convolution(const Convolution& c, const Views& inputs, const GpuLimits& limits) {
   if (auto direct = c.as_direct(inputs)) return plan_direct(*direct, limits);
-  auto [signal, filter, f] =
-      c.jobs(inputs, limits.max_threads * gpu_tuning.comfortable_thread_points);
+  auto [signal, filter, f] = c.jobs(
+      inputs,
+      {limits.max_threads * gpu_tuning.comfortable_thread_points, gpu_tuning.past_comfortable});
   follow(filter, choose_tree(signal, Gpu(limits)));
   auto input = [&](int i) { return binding_of(Source::input, i, Access::read, inputs[i].element); };
   Plan plan;

@@ -19,7 +19,9 @@ bool is_aligned(const Job& job, const Port& port, int64_t Dim::* stride) {
 Config configure(const Job& job, const Port& port, bool reads) {
   const End& end = port.end;
   const Samples& samples = end.samples;
-  int reach = end.cosine ? job.n : end.layout == split_real ? 2 * port.limit : port.limit;
+  int reach = end.cosine                 ? end.cosine_length(job.n)
+              : end.layout == split_real ? 2 * port.limit
+                                         : port.limit;
   int64_t last_shift = samples.shift;
   for (const Dim& dim : job.batch) last_shift += samples.hop * dim.frame_step * (dim.extent - 1);
   bool inside = port.is_scratch || (samples.shift >= 0 && last_shift + reach <= samples.count);
@@ -91,6 +93,9 @@ void configure_stages(Config& config, const LineFft& line_fft, const Threadgroup
       .number("staged_pitch", group.staged_pitch)
       .number("powers", group.powers)
       .number("power_pitch", group.power_pitch)
+      .flag("in_halves", line_fft.in_halves)
+      .number("waiting", group.waiting)
+      .number("half_roots", table.half_roots)
       .number("pair_roots", table.pair_roots)
       .number("chirp", table.chirp)
       .number("filter", table.filter)

@@ -101,6 +101,7 @@ double cost_of(const LineFft& line_fft, const Situation& situation, const Thread
             (butterfly_cost(stage.radix) +
              (stage.span > 1 ? costs.twiddle + exchange : costs.first_stage));
   }
+  if (line_fft.in_halves) work = 2 * work + line_fft.points() * costs.staging;
   work += line_fft.points() * costs.staging * (group.staged_in + group.staged_out) *
           (line_fft.algorithm == rader ? costs.rader_staging : 1);
   work *= double(group.threads) / (line_fft.lines * line_fft.lanes);
@@ -167,7 +168,8 @@ Threadgroup::Threadgroup(const LineFft& line_fft, const Situation& situation,
       values(0) {
   bool spread = is_spread(line_fft, situation);
   staged_in = line_fft.algorithm == rader || (spread && !situation.in_across);
-  staged_out = line_fft.algorithm == rader || (line_fft.packed && line_fft.kind == from_real) ||
+  staged_out = line_fft.algorithm == rader ||
+               (line_fft.packed && line_fft.kind == from_real && !line_fft.in_halves) ||
                (spread && !situation.out_across);
   for (GpuStage& stage : stages) {
     stage.across = spread || situation.out_across;
@@ -180,20 +182,27 @@ Threadgroup::Threadgroup(const LineFft& line_fft, const Situation& situation,
                2 * values + (values > 16 || (line_fft.algorithm != stockham && threads <= 128)
                                  ? spare_registers.crowded
                                  : spare_registers.usual));
+  int most = line_fft.radices.size() > 1
+                 ? stages[0].butterflies * (stages[0].outputs + 1) + line_fft.size / 16 + 16
+                 : 0;
+  int waiting_bytes = line_fft.in_halves ? 8 * values * threads : 0;
+  int half_memory = limits.threadgroup_bytes / 2 - 1024;
+  bool two_fit = !line_fft.in_halves || waiting_bytes + 4 * most <= half_memory;
   // A second threadgroup on a core is worth a few spills.
   if (int halved = limits.registers / 2 / threads;
-      limits.is_tuned && halved < registers && halved >= 2 * values + spare_registers.with_spills)
+      limits.is_tuned && two_fit && halved < registers &&
+      halved >= 2 * values + spare_registers.with_spills)
     registers = halved;
+  if (!two_fit) registers = std::max(registers, limits.registers / threads);
+  bool makes_room = line_fft.in_halves && 2 * threads * registers <= limits.registers;
 
   power_pitch = situation.has_bank ? (line_fft.length / 2 + 1) * (line_fft.kind == from_real) +
                                          line_fft.length * (line_fft.kind != from_real)
                                    : 0;
   if (situation.has_bank) power_pitch |= 1;
-  int power_bytes = 4 * line_fft.lines * power_pitch, room = limits.threadgroup_bytes - power_bytes;
+  int power_bytes = 4 * line_fft.lines * power_pitch;
+  int room = (makes_room ? half_memory : limits.threadgroup_bytes) - power_bytes - waiting_bytes;
   staged_pitch = line_fft.lines == 1 ? line_fft.points() : line_fft.points() | 1;
-  int most = line_fft.radices.size() > 1
-                 ? stages[0].butterflies * (stages[0].outputs + 1) + line_fft.size / 16 + 16
-                 : 0;
   splits = 8 * line_fft.lines * most > room;
   windows = splits ? ceil_div(4 * line_fft.lines * most, std::max(room, 4)) : 1;
   int pitch = choose_pads ? 0 : most;
@@ -205,7 +214,8 @@ Threadgroup::Threadgroup(const LineFft& line_fft, const Situation& situation,
   window_slots = ceil_div(line_fft.lines * pitch, windows);
   powers = std::max(window_slots * (splits ? 1 : 2),
                     staged_in || staged_out ? 2 * line_fft.lines * staged_pitch : 0);
-  bytes = round_up(4 * powers + power_bytes, 16);
+  waiting = ceil_div(powers, 2);
+  bytes = round_up(8 * waiting + power_bytes + waiting_bytes, 16);
 }
 
 void Gpu::describe(std::string& key) const {
@@ -226,7 +236,7 @@ void Gpu::schedule(LineFft& best, const Situation& situation) const {
     if (radices.size() == 1) lane_choices.insert({line_fft.size <= 4 ? 2 : 4});
     for (int lanes : lane_choices) {
       line_fft.lanes = lanes;
-      int along = lines_along(lanes, situation.has_bank);
+      int along = line_fft.in_halves ? 1 : lines_along(lanes, situation.has_bank);
       int wide = std::max<int>({situation.neighbours, int(power_below(along)),
                                 situation.ragged                 ? 2 * simd_lanes
                                 : is_spread(line_fft, situation) ? simd_lanes

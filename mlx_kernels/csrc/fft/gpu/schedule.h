@@ -17,9 +17,11 @@ class Gpu : public Machine {
   // A plan does not depend on the batch, so that a new one compiles nothing.
   int64_t charged(int64_t count) const override { return count; }
   double scratch_cost(int64_t) const override { return 0; }
-  int longest() const override {
+  int64_t many_lines() const override { return limits_.cores * 3 / 4; }
+  int longest(bool) const override {
     return std::min(32 * limits_.max_threads, gpu_tuning.longest_line);
   }
+  bool takes_halves() const override { return 1; }
   int bundle(int64_t neighbours) const override {
     return power_below(std::min<int64_t>(neighbours, 16));
   }
@@ -42,6 +44,7 @@ struct Threadgroup {
   bool splits;
   int windows, window_slots, staged_pitch;
   int powers, power_pitch;  // in floats
+  int waiting;              // in points
   int bytes;
 
   // Choosing pads by trial takes a while, and a search needs only a bound on their size.

@@ -9,6 +9,7 @@ namespace mk::fft {
 constexpr struct {
   int most_thread_points = 36;        // complex values that a thread holds
   int comfortable_thread_points = 8;  // a convolution's blocks are fastest up to this many
+  double past_comfortable = 1.8;      // and then take this many times as long
   int longest_line = 20480;
   // Smaller pieces would stay in the cache, but lose as much to their launches.
   int64_t most_scratch_bytes = 256 << 20;

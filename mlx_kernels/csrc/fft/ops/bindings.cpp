@@ -23,10 +23,10 @@ void bind_fft(nb::module_& module) {
   nb::class_<TransformSettings>(module, "Fft")
       .def("__init__",
            [](TransformSettings* self, int n, bool real, bool inverse, double scale, int axis,
-              int fixed, bool conjugated, float cosine) {
+              int fixed, bool conjugated, float cosine, bool folds) {
              Direction direction = Direction::usual(n, real, inverse, scale);
              if (cosine) direction = {n, true, inverse, scale};
-             direction.conjugated = conjugated, direction.cosine = cosine;
+             direction.conjugated = conjugated, direction.cosine = cosine, direction.folds = folds;
              new (self)
                  TransformSettings{direction, axis, inverse ? 0 : fixed, inverse ? fixed : 0};
            })

@@ -10,7 +10,6 @@ namespace {
 // `signal` benchmark on an H100 and on two Zen 5 cores.
 constexpr struct {
   double power_of_two = 4, other_size = 6;  // beside the stages themselves
-  double past_comfortable = 1.8;            // times as much
   double block = 400;                       // once
 } block_costs;
 
@@ -27,7 +26,7 @@ struct Extents {
 };
 
 // Sizes come from a short list, so that other lengths find their kernel compiled.
-Blocks choose_blocks(const Extents& e, int comfortable) {
+Blocks choose_blocks(const Extents& e, Comfort comfort) {
   int64_t whole = std::max(e.offset + e.outputs, e.signal + e.filter - 1 - e.offset);
   Blocks best = {};
   double least = INFINITY;
@@ -42,7 +41,7 @@ Blocks choose_blocks(const Extents& e, int comfortable) {
       double each = points *
                         (std::log2(points) + (points == 4 * power ? block_costs.power_of_two
                                                                   : block_costs.other_size)) *
-                        (points > comfortable ? block_costs.past_comfortable : 1) +
+                        (points > comfort.points ? comfort.slowdown : 1) +
                     block_costs.block;
       double cost = each * (blocks.count + e.filters / 2);
       if (cost < least) least = cost, best = blocks;
@@ -99,7 +98,7 @@ std::optional<DirectConvolution> Convolution::as_direct(const Views& inputs) con
                            offset,  rows,    f};
 }
 
-Convolution::Jobs Convolution::jobs(const Views& inputs, int comfortable) const {
+Convolution::Jobs Convolution::jobs(const Views& inputs, Comfort comfort) const {
   std::array ends = ends_of(inputs);
   bool real = ends[0].layout == split_real;
   int outputs = shape.end()[axis];
@@ -112,7 +111,7 @@ Convolution::Jobs Convolution::jobs(const Views& inputs, int comfortable) const 
   double rows = double(shape[0]) * strides[0] / outputs;
   Blocks blocks = choose_blocks({ends[s].samples.count, ends[f].samples.count, offset, outputs,
                                  1 + real, weight(f).second / rows},
-                                comfortable);
+                                comfort);
 
   Job signal = {Purpose::convolve, complex_to_complex, blocks.points, ends[s],
                 end_of(out, outputs, strides.end()[axis])};

@@ -10,6 +10,12 @@
 
 namespace mk::fft {
 
+// Blocks of more than so many points are slower by a factor.
+struct Comfort {
+  int points;
+  double slowdown;
+};
+
 // Result t is entry offset + t of the full convolution of inputs 0 and 1.
 struct Convolution {
   int axis;  // from the end
@@ -26,8 +32,7 @@ struct Convolution {
   // The two inputs, without the samples that no result needs.
   std::array<End, 2> ends_of(const Views& inputs) const;
   std::optional<DirectConvolution> as_direct(const Views& inputs) const;
-  // Transforms up to `comfortable` points are the fastest.
-  Jobs jobs(const Views& inputs, int comfortable) const;
+  Jobs jobs(const Views& inputs, Comfort comfort) const;
 };
 
 // Divides a filter's spectrum into passes as its convolution is.

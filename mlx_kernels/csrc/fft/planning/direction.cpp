@@ -5,10 +5,17 @@
 namespace mk::fft {
 
 void Direction::describe(std::string& key) const {
-  append(key, n, real, inverse, scale, edge, conjugated, cosine);
+  append(key, n, real, inverse, scale, edge, conjugated, cosine, folds);
 }
 
 Job Direction::job(End in, End out) const {
+  if (folds) {
+    in.layout = out.layout = folded_real;
+    in.cosine = out.cosine = out.conjugates = true;
+    Job job = {Purpose::transform, complex_to_complex, n / 2, in, out};
+    job.scale = scale;
+    return job;
+  }
   Job job = {Purpose::transform,
              !real     ? complex_to_complex
              : inverse ? to_real

@@ -15,13 +15,14 @@ struct Direction {
   bool conjugated = false;  // whether the spectrum is stored as its conjugate
   // If not 0, this is the cosine transform of type 2, and that is its first coefficient's factor.
   float cosine = 0;
+  bool folds = false;  // whether it is of type 4 instead, which is its own adjoint. n is even.
 
   // As NumPy means them: `scale` is the whole factor of the transform or of its inverse.
   static Direction usual(int n, bool real, bool inverse, double scale) {
     return real && inverse ? Direction{n, true, true, 2 * scale, 0.5}
                            : Direction{n, real, inverse, scale};
   }
-  Direction adjoint() const { return {n, real, !inverse, scale, edge, conjugated, cosine}; }
+  Direction adjoint() const { return {n, real, !inverse, scale, edge, conjugated, cosine, folds}; }
   int bins() const { return real && !cosine ? n / 2 + 1 : n; }
 
   void describe(std::string& key) const;

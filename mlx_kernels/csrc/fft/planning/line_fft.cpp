@@ -70,8 +70,9 @@ std::vector<int> padded_lengths(int least) {
   return lengths;
 }
 
-std::vector<LineFft> line_fft_choices(int length, Kind kind, const Machine& machine) {
-  int longest = machine.longest();
+std::vector<LineFft> line_fft_choices(int length, Kind kind, const Situation& situation,
+                                      const Machine& machine) {
+  int longest = machine.longest(situation.is_one_of_many);
   std::vector<LineFft> choices;
   for (bool packed : {true, false}) {
     if (packed && (kind == complex_to_complex || length % 2 != 0)) continue;
@@ -80,6 +81,9 @@ std::vector<LineFft> line_fft_choices(int length, Kind kind, const Machine& mach
     auto offer = [&](Algorithm algorithm, int size) {
       if (size <= longest) choices.push_back({kind, algorithm, length, packed, size});
     };
+    if (situation.allows_halves && !line_fft.halved() && points % 2 == 0 && is_smooth(points) &&
+        points > longest / 2 && points <= 2 * longest)
+      choices.push_back({kind, stockham, length, packed, points / 2, true});
     if (points > longest) continue;
     if (is_smooth(points, machine.largest_radix())) offer(stockham, points);
     if (is_smooth(points)) continue;

@@ -15,9 +15,10 @@ constexpr int largest_prime = 31;
 struct LineFft {
   Kind kind;
   Algorithm algorithm;
-  int length;   // of the line
-  bool packed;  // see metal/fft/real.h
-  int size;     // the product of the radices
+  int length;              // of the line
+  bool packed;             // see metal/fft/real.h
+  int size;                // the product of the radices
+  bool in_halves = false;  // see metal/fft/halves.h
 
   std::vector<int> radices;
   int lanes = 0, lines = 0;  // a GPU's threads for each line, and lines for each threadgroup
@@ -36,6 +37,8 @@ struct Situation {
   int neighbours;
   bool has_bank;
   bool ragged = false;  // whether what is written across starts off the 32 bytes that memory moves
+  // With enough lines to keep the cores busy, each can be longer. It may also be taken in halves.
+  bool is_one_of_many = false, allows_halves = false;
 
   auto operator<=>(const Situation&) const = default;
 };
@@ -51,7 +54,9 @@ class Machine {
   virtual int64_t charged(int64_t count) const = 0;
   // The further cost of each point that goes through scratch of this size.
   virtual double scratch_cost(int64_t points) const = 0;
-  virtual int longest() const = 0;
+  virtual int64_t many_lines() const = 0;
+  virtual int longest(bool is_one_of_many = false) const = 0;
+  virtual bool takes_halves() const { return false; }
   virtual int largest_radix() const { return largest_prime; }
   // How many transforms go through scratch side by side, if this many are neighbours in memory.
   virtual int bundle(int64_t neighbours) const = 0;
@@ -64,7 +69,8 @@ std::vector<std::vector<int>> radix_choices(int n, int most);
 double butterfly_cost(int radix);
 
 // The ways to transform a line, not yet scheduled.
-std::vector<LineFft> line_fft_choices(int length, Kind kind, const Machine& machine);
+std::vector<LineFft> line_fft_choices(int length, Kind kind, const Situation& situation,
+                                      const Machine& machine);
 // Some smooth lengths from `least` on, up to the next power of two.
 std::vector<int> padded_lengths(int least);
 

@@ -16,6 +16,9 @@ struct End {
   bool conjugates = false;
   bool cosine = false;  // see metal/fft/cosine.h
   bool dense = false;   // it holds only the transforms of one run, one after another
+
+  // The samples that a cosine transform of n points takes or gives.
+  MK_INLINE int cosine_length(int n) const { return layout == folded_real ? 2 * n : n; }
 };
 
 // Element i of line (inner, outer) has the position inner * inner_step + outer * outer_step +

@@ -45,14 +45,20 @@ class Search {
     machine_.describe(key);
     Situation whole = whole_lines(job_);
     append(key, whole.in_across, whole.out_across, whole.neighbours, whole.has_bank, whole.ragged);
-    append(key, job_.purpose, job_.kind, job_.n, job_.fixed_lengths, bundle_, waste());
+    append(key, job_.purpose, job_.kind, job_.n, job_.fixed_lengths, bundle_, waste(),
+           has_many_lines());
     return key;
   }
 
   Tree run() {
     bool convolves = job_.purpose == Purpose::convolve;
     if (job_.fixed_lengths[0] == 0) {
-      const LineFft& line_fft = best(job_.n, job_.kind, convolves, whole_lines(job_));
+      Situation whole = whole_lines(job_);
+      whole.is_one_of_many = has_many_lines();
+      whole.allows_halves = whole.is_one_of_many && machine_.takes_halves() &&
+                            job_.purpose == Purpose::transform && !whole.has_bank &&
+                            !whole.in_across && !whole.out_across;
+      const LineFft& line_fft = best(job_.n, job_.kind, convolves, whole);
       offer({{line_fft}, job_.n, false, 1, line_fft.cost * waste()});
       if (job_.bank.bins > 0 || job_.purpose == Purpose::spectrum) return tree_;
     }
@@ -68,14 +74,19 @@ class Search {
   // How much more a lone pass is charged for than its lines.
   double waste() const { return double(machine_.charged(batch_class(job_))) / batch_class(job_); }
 
+  // A filter's spectrum must be able to follow its convolution.
+  bool has_many_lines() const {
+    return job_.purpose == Purpose::spectrum || size_of(job_.batch) >= machine_.many_lines();
+  }
+
   void offer(Tree tree) {
     if (tree.cost < tree_.cost) tree_ = std::move(tree);
   }
 
   const LineFft& best(int length, Kind kind, bool convolves, const Situation& situation) {
     auto [found, is_new] = line_ffts_.try_emplace({length, kind, convolves, situation});
-    if (!is_new || length > 2 * machine_.longest()) return found->second;
-    for (LineFft& line_fft : line_fft_choices(length, kind, machine_)) {
+    if (!is_new || length > 4 * machine_.longest(situation.is_one_of_many)) return found->second;
+    for (LineFft& line_fft : line_fft_choices(length, kind, situation, machine_)) {
       if (convolves) line_fft.algorithm = convolution;
       machine_.schedule(line_fft, situation);
       if (line_fft.cost < found->second.cost) found->second = std::move(line_fft);
@@ -194,7 +205,7 @@ std::vector<Pass> passes_of(const Job& job, const Tree& tree) {
     port.is_scratch = false;
     port.limit = end.layout == hermitian ? job.n / 2 + 1 : job.n;
     port.limited = tree.chirped;
-    port.weighted = tree.chirped || job.in.layout == split_real;
+    port.weighted = tree.chirped || job.in.layout == split_real || job.in.layout == folded_real;
     if (end.layout == hermitian && !tree.chirped && passes.size() > 1)
       port.period = tree.line_ffts[0].length;
   };
