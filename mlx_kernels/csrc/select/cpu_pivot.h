@@ -24,6 +24,24 @@ class PivotSearch {
         lower_(lists + job_.list_size()),
         upper_(lower_ + job_.list_size()) {}
 
+  // With the rank alone, for a row of this weight and largest key.
+  Pivot<Key> start(uint64_t total, Key largest) const {
+    Pivot<Key> pivot = {0, none, job_.header.rank};
+    double share = job_.header.share * 0x1p-62;
+    if (total == 0 || (job_.kind == kind_quantile && is_nan(row_.order, largest))) {
+      pivot.fraction = __builtin_nan("");
+    } else if (job_.kind == kind_quantile) {
+      uint64_t position = share_of(job_.header.share, total - 1);
+      pivot.rank = position >> position_bits;
+      pivot.fraction =
+          position == pivot.rank << position_bits ? 0 : share * (total - 1) - pivot.rank;
+    } else if (job_.kind == kind_keep_mass) {
+      pivot.rank = __builtin_ceil(share * total);
+      pivot.rank -= pivot.rank > 0;
+    }
+    return pivot;
+  }
+
   Pivot<Key> in_chunk(const Chunk<Key>& chunk) {
     Pivot<Key> pivot = start(row_.weight(chunk.keys, chunk.count),
                              job_.kind == kind_quantile ? largest(chunk.keys, chunk.count) : 0);
@@ -95,23 +113,6 @@ class PivotSearch {
     Key gap = none - limit;
     for (int64_t i = 0; i < count; i++) gap = least<Key>(gap, keys[i] - limit);
     return limit + gap;
-  }
-
-  Pivot<Key> start(uint64_t total, Key largest) const {
-    Pivot<Key> pivot = {0, none, job_.header.rank};
-    double share = job_.header.share * 0x1p-62;
-    if (total == 0 || (job_.kind == kind_quantile && is_nan(row_.order, largest))) {
-      pivot.fraction = __builtin_nan("");
-    } else if (job_.kind == kind_quantile) {
-      uint64_t position = share_of(job_.header.share, total - 1);
-      pivot.rank = position >> position_bits;
-      pivot.fraction =
-          position == pivot.rank << position_bits ? 0 : share * (total - 1) - pivot.rank;
-    } else if (job_.kind == kind_keep_mass) {
-      pivot.rank = __builtin_ceil(share * total);
-      pivot.rank -= pivot.rank > 0;
-    }
-    return pivot;
   }
 
   uint64_t random_below(uint64_t limit) {

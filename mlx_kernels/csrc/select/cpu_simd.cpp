@@ -18,6 +18,43 @@ class RowSelector {
     chosen_ = {keys, indices}, spare_ = {keys + job.list_size(), indices + job.list_size()};
   }
 
+  void run(int64_t begin, int64_t end) {
+    bool goes_across = job_.kind == kind_quantile && length_ <= longest_across && !job_.has_where &&
+                       job_.row_rank == 1;
+    for (; goes_across && begin + width <= end; begin += width) run_across(begin);
+    for (; begin < end; begin++) run(begin);
+  }
+
+ private:
+  static constexpr int width = lanes<Key>, longest_across = 32;
+
+  // Each lane has a short row, and sorts it by insertion.
+  void run_across(int64_t first) {
+    Vec<Key> columns[longest_across];
+    for (int l = 0; l < width; l++) {
+      row_.select(first + l);
+      row_.for_each_piece(0, length_, [&](auto* from, auto, int count) {
+        for (int64_t i = 0, stride = job_.dims[0].stride; i < count; i++)
+          columns[i][l] = from[i * stride];
+      });
+    }
+    for (int i = 0; i < length_; i++) {
+      Vec<Key> keys = key_of(row_.order, columns[i]);
+      for (int j = 0; j < i; j++) {
+        Vec<Key> other = columns[j];
+        columns[j] = keys < other ? keys : other, keys = keys < other ? other : keys;
+      }
+      columns[i] = keys;
+    }
+    for (int l = 0; l < width; l++) {
+      row_.number = first + l;
+      pivot_ = search_.start(length_, columns[length_ - 1][l]);
+      pivot_.key = columns[pivot_.rank][l], pivot_.before = pivot_.rank, pivot_.equal = 1;
+      pivot_.next = columns[least<int64_t>(pivot_.rank + 1, length_ - 1)][l];
+      write_quantile();
+    }
+  }
+
   void run(int64_t number) {
     row_.select(number);
     if (job_.kind == kind_top && job_.parts <= 4) {
@@ -35,8 +72,6 @@ class RowSelector {
     if (job_.kind == kind_top) write_sorted(pivot_.rank + 1);
   }
 
- private:
-  static constexpr int width = lanes<Key>;
   enum Side { below, equal, above };
 
   // The keys on each side of the pivot that come before a chunk.
@@ -176,11 +211,8 @@ class RowSelector {
 };
 
 void select_rows(const CpuSelection& job, int64_t begin, int64_t end, void* scratch) {
-  auto run = [&](auto&& selector) {
-    for (int64_t row = begin; row < end; row++) selector.run(row);
-  };
-  job.bytes == 8 ? run(RowSelector<uint64_t>(job, scratch))
-                 : run(RowSelector<uint32_t>(job, scratch));
+  job.bytes == 8 ? RowSelector<uint64_t>(job, scratch).run(begin, end)
+                 : RowSelector<uint32_t>(job, scratch).run(begin, end);
 }
 
 }  // namespace
