@@ -31,6 +31,8 @@ Extent extent_of(const mx::array& array) {
 class PythonLauncher : public Launcher {
  public:
   nb::object target;
+  // As if the last call were still in a GPU's queue.
+  std::vector<mx::array> kept;
 
   GpuLimits limits(mx::Stream) override { return apple_limits; }
 
@@ -47,7 +49,8 @@ class PythonLauncher : public Launcher {
             }};
   }
 
-  void keep(std::vector<mx::array>, mx::Stream) override {}
+  void keep(std::vector<mx::array> arrays, mx::Stream) override { kept = std::move(arrays); }
+  bool orders_scratch() const override { return true; }
 };
 
 }  // namespace
@@ -98,6 +101,7 @@ void bind_test_seam(nb::module_ module) {
       [](std::optional<GpuLimits> limits, nb::object target) {
         static auto* launcher = new PythonLauncher;
         launcher->target = target;
+        launcher->kept.clear();
         override_launches(limits, target.is_none() ? nullptr : launcher);
       },
       nb::arg("limits").none() = nb::none(), nb::arg("launcher").none() = nb::none());

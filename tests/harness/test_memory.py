@@ -86,6 +86,31 @@ def test_chain_of_calls_holds_one_result(name):
     assert mx.get_peak_memory() - before < 1.1 * x.nbytes
 
 
+def test_queued_products_share_one_unpacked_weight():
+    def parts(rows):
+        groups = mx.zeros((rows, 32), mx.bfloat16)
+        return mx.zeros((rows, 256), mx.uint32), groups, groups
+
+    weights = [[mx.contiguous(part) for part in parts(rows)] for rows in (4096, 2048, 4096)]
+    mx.eval(
+        weights, given := [mx.contiguous(mx.zeros((1024, len(w[0])), mx.bfloat16)) for w in weights]
+    )
+
+    def products():
+        return [mk.quantized_matmul(x, *w, False) for x, w in zip(given, weights, strict=True)]
+
+    assert allocated_bytes(products, H100) == 2 * 2048 * (3 * 1024 + 4096)
+
+
+@pytest.mark.skipif(not mx.is_available(mx.gpu), reason="only a GPU holds scratch in its queue")
+def test_independent_calls_that_share_scratch_give_the_same_bits():
+    mx.eval(given := [mx.random.normal((rows, 1 << 20), mx.bfloat16) for rows in (16, 4, 8) * 4])
+    expected = [to_numpy(mk.hadamard_transform(x)) for x in given]
+    mx.eval(results := [mk.hadamard_transform(x) for x in given])
+    for got, values in zip(results, expected, strict=True):
+        np.testing.assert_array_equal(to_numpy(got), values)
+
+
 @pytest.mark.skipif(not mx.is_available(mx.gpu), reason="only a GPU holds scratch in its queue")
 def test_chain_of_calls_shares_its_scratch():
     mx.eval(x := mx.random.normal((16, 1 << 20)).astype(mx.bfloat16))

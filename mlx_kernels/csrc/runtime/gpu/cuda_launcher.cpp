@@ -105,6 +105,8 @@ class CudaLauncher : public Launcher {
     Encoder(stream).add_completed_handler([arrays = std::move(arrays)] {});
   }
 
+  bool orders_scratch() const override { return true; }
+
  private:
   Cache<std::string> cubins_{512};
 };

@@ -25,6 +25,9 @@ class Launcher {
   virtual Pipeline compile(const Launch& launch, mx::Stream stream) = 0;
   // Keeps scratch and tables alive until the launches encoded so far have run.
   virtual void keep(std::vector<mx::array> arrays, mx::Stream stream) = 0;
+  // Whether launches that update the same scratch run in order, even if nothing else links them.
+  // MLX puts no fence between Metal's command buffers for the sake of temporaries.
+  virtual bool orders_scratch() const { return false; }
 };
 
 // The launcher for this platform's GPU.

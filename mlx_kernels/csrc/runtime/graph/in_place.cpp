@@ -16,6 +16,13 @@ std::optional<int> donor_among(uint32_t donated, const Views& inputs,
   return std::nullopt;
 }
 
+bool reads_input(const Plan& plan, int input) {
+  return !plan.launches.empty() &&
+         std::ranges::any_of(plan.launches[0].buffers, [&](Binding binding) {
+           return binding.source == Source::input && binding.index == input;
+         });
+}
+
 void write_over_input(Plan& plan, int input) {
   for (Launch& launch : plan.launches) {
     std::vector<Binding> bindings;
@@ -32,37 +39,50 @@ void write_over_input(Plan& plan, int input) {
   }
 }
 
-void borrow_scratch(Plan& plan) {
+namespace {
+
+void update_scratch_in_place_of(Access access, Plan& plan) {
   for (Launch& launch : plan.launches) {
     for (Binding& binding : launch.buffers) {
-      if (binding.source == Source::scratch && binding.access == Access::create)
+      if (binding.source == Source::scratch && binding.access == access)
         binding.access = Access::update;
     }
   }
 }
 
-void LastScratch::record(std::string_view key, const mx::array& result,
-                         const std::vector<mx::array>& scratch) {
-  // Borrowed buffers are already recorded, under their owners.
-  if (!scratch[0].data_shared_ptr()->is_owned()) return;
-  key_ = key;
-  result_ = result.data_shared_ptr();
-  buffers_.clear();
-  for (const mx::array& array : scratch)
-    buffers_.push_back({array.data_shared_ptr(), array.shape(), array.dtype()});
+}  // namespace
+
+void lend_scratch(Plan& plan) {
+  update_scratch_in_place_of(Access::read, plan);
 }
 
-std::vector<mx::array> LastScratch::if_followed_by(std::string_view key,
-                                                   const mx::array& input) const {
-  if (key != key_ || result_.lock() != input.data_shared_ptr()) return {};
-  std::vector<mx::array> scratch;
-  for (const Buffer& buffer : buffers_) {
-    auto owner = buffer.data.lock();
-    if (!owner) return {};
-    scratch.emplace_back(buffer.shape, buffer.dtype, nullptr, std::vector<mx::array>{})
-        .set_data(mx::allocator::Data(owner->buffer(), [owner](mx::allocator::Buffer) {}));
+void borrow_scratch(Plan& plan) {
+  update_scratch_in_place_of(Access::create, plan);
+}
+
+void LastScratch::record(int stream, const mx::array& result,
+                         const std::vector<mx::array>& scratch) {
+  result_ = result.data_shared_ptr();
+  // Borrowed buffers are already recorded, under their owners.
+  if (!scratch[0].data_shared_ptr()->is_owned()) return;
+  stream_ = stream;
+  buffers_.clear();
+  for (const mx::array& array : scratch)
+    buffers_.push_back({array.data_shared_ptr(), array.nbytes()});
+}
+
+bool LastScratch::fill(int stream, std::vector<mx::array>& scratch) const {
+  if (stream != stream_ || scratch.size() > buffers_.size()) return false;
+  std::vector<std::shared_ptr<mx::allocator::Data>> owners;
+  for (size_t i = 0; i < scratch.size(); i++) {
+    if (!owners.emplace_back(buffers_[i].data.lock()) || buffers_[i].bytes < scratch[i].nbytes())
+      return false;
   }
-  return scratch;
+  for (size_t i = 0; i < scratch.size(); i++) {
+    scratch[i].set_data(
+        mx::allocator::Data(owners[i]->buffer(), [owner = owners[i]](mx::allocator::Buffer) {}));
+  }
+  return true;
 }
 
 }  // namespace mk

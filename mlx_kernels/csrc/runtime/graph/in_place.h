@@ -12,27 +12,35 @@ namespace mk {
 std::optional<int> donor_among(uint32_t donated, const Views& inputs,
                                const std::optional<mx::Strides>& result_strides);
 
+// Whether the first launch does, which the others then follow.
+bool reads_input(const Plan& plan, int input);
 // Makes the plan's first output and that input one buffer.
 void write_over_input(Plan& plan, int input);
+// Makes each launch count as a writer of its scratch, so that the next borrower waits for readers
+// too.
+void lend_scratch(Plan& plan);
 // Makes the plan use scratch that already exists.
 void borrow_scratch(Plan& plan);
 
-// A GPU holds a call's scratch until it has run, so a queue of calls would hold one each. A call
-// that reads the result of one like it must wait for that anyway, and can use the same scratch.
+// A GPU holds a call's scratch until it has run, so a queue of calls would hold one each. A later
+// call on the stream can use the same scratch, if it runs after that one.
 class LastScratch {
  public:
-  void record(std::string_view key, const mx::array& result, const std::vector<mx::array>& scratch);
-  // The recorded scratch, or none if it is gone or this call does not follow that one.
-  std::vector<mx::array> if_followed_by(std::string_view key, const mx::array& input) const;
+  void record(int stream, const mx::array& result, const std::vector<mx::array>& scratch);
+  // Whether this is the result of the last call that used the scratch.
+  bool belongs_to(const mx::array& array) const {
+    return result_.lock() == array.data_shared_ptr();
+  }
+  // Gives its buffers to these unallocated arrays, if they are still there and large enough.
+  bool fill(int stream, std::vector<mx::array>& scratch) const;
 
  private:
   struct Buffer {
     std::weak_ptr<mx::allocator::Data> data;
-    mx::Shape shape;
-    mx::Dtype dtype;
+    size_t bytes;
   };
 
-  std::string key_;
+  int stream_ = -1;
   std::weak_ptr<mx::allocator::Data> result_;
   std::vector<Buffer> buffers_;
 };

@@ -21,6 +21,8 @@ struct Op::Program {
   std::vector<std::shared_ptr<const mx::array>> tables;
   std::vector<std::optional<mx::Strides>> output_strides;
   std::optional<int> donor;  // the input whose memory the result takes
+  bool shares_scratch;
+  bool reads_first_input;  // which may instead give only a shape
 
   size_t bytes() const {
     size_t total = 0;
@@ -39,6 +41,9 @@ namespace {
 
 std::optional<GpuLimits> limits_override;
 Launcher* cpu_launcher = nullptr;
+
+// Calls that share scratch cannot overlap. With this much, each of them fills a GPU anyway.
+constexpr int64_t least_shared_scratch_bytes = 8 << 20;
 
 // An array's extents are 32-bit, so scratch has two of them.
 mx::array unallocated(const Scratch& scratch) {
@@ -269,9 +274,19 @@ Op::Program Op::build(Launcher& launcher, const Views& inputs, int outputs, uint
   if (donor && inputs[*donor].misalignment != 0) donor.reset();
   for (;;) {
     Plan plan = gpu_plan(inputs, limits);
+    bool reads_first_input = reads_input(plan, 0);
     if (donor) write_over_input(plan, *donor);
+    int64_t scratch_bytes = 0;
+    for (const Scratch& one : plan.scratch) scratch_bytes += one.size * info(one.element).bytes;
+    Program program{{},
+                    plan.scratch,
+                    {},
+                    strides,
+                    donor,
+                    scratch_bytes >= least_shared_scratch_bytes,
+                    reads_first_input};
+    if (program.shares_scratch) lend_scratch(plan);
     if (has_scratch) borrow_scratch(plan);
-    Program program{{}, plan.scratch, {}, strides, donor};
     for (Launch& launch : plan.launches) {
       launch.groups_per_core = std::max(1, limits.registers / launch.threads / launch.registers);
       Pipeline pipeline = launcher.compile(launch, stream());
@@ -306,24 +321,25 @@ void Op::launch(Launcher& launcher, const std::vector<mx::array>& inputs,
       append(key, input.shape()[axis], input.strides()[axis]);
     }
   }
-  thread_local LastScratch last;
   uint32_t donated = donated_inputs(inputs, outputs[0]);
-  std::vector<mx::array> temporaries, arrays;
-  if (donated & 1) temporaries = last.if_followed_by(key, inputs[0]);
-  bool has_scratch = !temporaries.empty();
-  size_t layout_bytes = key.size();
-  append(key, donated, has_scratch);
-  auto program = Program::cache().get(
-      key,
-      [&] {
-        return build(launcher, Views(inputs.begin(), inputs.end()), outputs.size(), donated,
-                     has_scratch);
-      },
-      &Program::bytes);
+  append(key, donated);
+  auto find_program = [&](bool has_scratch) {
+    auto make = [&] {
+      return build(launcher, Views(inputs.begin(), inputs.end()), outputs.size(), donated,
+                   has_scratch);
+    };
+    return Program::cache().get(key += char(has_scratch), make, &Program::bytes);
+  };
+  auto program = find_program(false);
 
+  thread_local LastScratch last;
+  std::vector<mx::array> temporaries, arrays;
+  for (const Scratch& scratch : program->scratch) temporaries.push_back(unallocated(scratch));
+  bool runs_later =
+      launcher.orders_scratch() || (program->reads_first_input && last.belongs_to(inputs[0]));
+  if (program->shares_scratch && runs_later && last.fill(stream().index, temporaries))
+    program = find_program(true);
   if (program->donor) take_memory(outputs[0], inputs[*program->donor]);
-  for (size_t i = temporaries.size(); i < program->scratch.size(); i++)
-    temporaries.push_back(unallocated(program->scratch[i]));
   for (const auto& [pipeline, bindings] : program->steps) {
     arrays.clear();
     arrays.reserve(bindings.size());
@@ -336,8 +352,7 @@ void Op::launch(Launcher& launcher, const std::vector<mx::array>& inputs,
     pipeline.encode(arrays);
   }
   for (size_t i = 0; i < outputs.size(); i++) set_strides(outputs[i], program->output_strides[i]);
-  if (!temporaries.empty())
-    last.record(std::string_view(key).substr(0, layout_bytes), outputs[0], temporaries);
+  if (program->shares_scratch) last.record(stream().index, outputs[0], temporaries);
   for (const auto& table : program->tables) temporaries.push_back(*table);
   if (!temporaries.empty()) launcher.keep(std::move(temporaries), stream());
 }
