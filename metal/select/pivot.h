@@ -9,6 +9,11 @@
 namespace mk {
 namespace selection {
 
+// Of the keys below a pivot, and equal to it.
+struct Counts {
+  uint below, equal;
+};
+
 template <typename C>
 struct Pivot {
   using Key = typename C::Key;
@@ -31,6 +36,19 @@ struct Pivot {
       rank = max(uint((share_of(header.share, total) + 0x7fffffffu) >> position_bits), 1u) - 1;
     }
     if (total == 0 || nans > 0) fraction = as_type<float>(0x7fc00000u);
+  }
+
+  // Takes the team's runs of a row in order, and counts the keys that come before this one.
+  MK_INLINE Counts pass(const thread Run<C>& run, Team<C> team) thread {
+    uint counts = 0;
+    MK_UNROLL
+    for (int e = 0; e < C::run; e++) {
+      if (run.has(e)) counts += run.keys[e] < key ? 1 : run.keys[e] == key ? 1 << 16 : 0;
+    }
+    Sums sums = team.scan(counts);
+    Counts before = {earlier_before + (sums.before & 0xffffu), earlier_equal + (sums.before >> 16)};
+    earlier_before += sums.total & 0xffffu, earlier_equal += sums.total >> 16;
+    return before;
   }
 
   MK_INLINE void find_in_registers(const thread Row<C>& row, const thread Run<C>& run,
@@ -68,12 +86,30 @@ struct Histogram {
   threadgroup uint *counts, *found;
   Team<C> team;
 
+  static MK_INLINE Histogram in(threadgroup uint* words, uint member) {
+    return {words + 2 * simd_lanes, words + simd_lanes, {words, member}};
+  }
+
   static MK_INLINE int shift_of(uint stage) {
     return max(bits - int(stage + 1) * C::digit_bits, 0);
   }
 
+  template <typename Keys>
+  MK_INLINE Pivot<C> find(constant Header& header, const thread Keys& row,
+                          uint length) const thread {
+    Pivot<C> pivot;
+    pivot.start(header, 1, 0);
+    MK_UNROLL
+    for (uint stage = 0; stage < stages; stage++) {
+      count(row, 0, length, pivot.key, stage);
+      narrow(header, pivot, stage, 0);
+    }
+    return pivot;
+  }
+
   // Of the keys that agree with the pivot so far.
-  MK_INLINE void count(const thread Row<C>& row, uint first, uint end, Key pivot,
+  template <typename Keys>
+  MK_INLINE void count(const thread Keys& row, uint first, uint end, Key pivot,
                        uint stage) const thread {
     barrier();
     for (uint bin = team.member; bin < size; bin += C::team) counts[bin] = 0;

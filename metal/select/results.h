@@ -22,20 +22,17 @@ struct Results {
   // Takes the row's runs in order. The least key above the pivot goes into `next`.
   MK_INLINE void add(constant Header& header, const thread Run<C>& run, thread Pivot<C>& pivot,
                      Team<C> team, thread Key& next) const thread {
-    uint counts = 0;
+    Key least = ~Key(0);
     MK_UNROLL
     for (int e = 0; e < C::run; e++) {
-      if (run.has(e))
-        counts += run.keys[e] < pivot.key ? 1 : run.keys[e] == pivot.key ? 1 << 16 : 0;
+      least = min(least, run.keys[e]);
       if (run.has(e) && run.keys[e] > pivot.key) next = min(next, run.keys[e]);
     }
     if constexpr (C::kind != kind_quantile) {
-      Sums sums = {0, 0};
-      if (C::kind != kind_keep_mass) sums = team.scan(counts);
-      uint below = pivot.earlier_before + (sums.before & 0xffffu);
-      uint equal = pivot.earlier_equal + (sums.before >> 16);
-      pivot.earlier_before += sums.total & 0xffffu, pivot.earlier_equal += sums.total >> 16;
-      if (writes && (C::kind != kind_top || counts > 0)) write(header, run, pivot, below, equal);
+      Counts before = {0, 0};
+      if (C::kind != kind_keep_mass) before = pivot.pass(run, team);
+      if (writes && (C::kind != kind_top || least <= pivot.key))
+        write(header, run, pivot, before.below, before.equal);
     }
   }
 

@@ -19,6 +19,14 @@ struct Run {
   typename C::Key bits[C::run], keys[C::run];
   uint first, present;  // a bit for each
 
+  // With no values yet.
+  static MK_INLINE Run within(uint first, uint end) {
+    Run run;
+    uint count = first < end ? min(end - first, uint(C::run)) : 0;
+    run.first = first, run.present = count == 32 ? ~0u : (1u << count) - 1;
+    return run;
+  }
+
   MK_INLINE bool has(int e) const thread { return present >> e & 1; }
 };
 
@@ -55,10 +63,7 @@ struct Row {
   }
 
   MK_INLINE Run<C> load(uint first, uint end) const thread {
-    Run<C> run;
-    run.first = first;
-    uint count = first < end ? min(end - first, uint(C::run)) : 0;
-    run.present = count == 32 ? ~0u : (1u << count) - 1;
+    Run<C> run = Run<C>::within(first, end);
     MK_UNROLL
     for (uint e = 0; e < C::run; e += C::width) {
       // Past the end, the last values are loaded again.

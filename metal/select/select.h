@@ -25,8 +25,7 @@ struct Selection {
   Pivot<C> pivot;
 
   MK_INLINE void start(int64_t number, threadgroup float* memory, uint member) thread {
-    threadgroup uint* words = reinterpret_cast<threadgroup uint*>(memory);
-    histogram = {words + 2 * simd_lanes, words + simd_lanes, {words, member}};
+    histogram = Histogram<C>::in(reinterpret_cast<threadgroup uint*>(memory), member);
     results.row = min(number, row.header().rows - 1), results.writes = number == results.row;
     row.select(results.row);
     pivot.start(row.header(), 1, 0);
@@ -68,11 +67,7 @@ template <typename C>
 MK_INLINE void in_threadgroup(MK_SELECTION_ARGUMENTS) {
   Selection<C> s = {{values, second, &params}, {out, details, further_details, fractions}};
   s.start(params.header.first_group + position.group, memory, position.index);
-  MK_UNROLL
-  for (uint stage = 0; stage < s.histogram.stages; stage++) {
-    s.histogram.count(s.row, 0, params.header.length, s.pivot.key, stage);
-    s.histogram.narrow(params.header, s.pivot, stage, 0);
-  }
+  s.pivot = s.histogram.find(params.header, s.row, params.header.length);
   s.finish(s.write_range(0, params.header.length));
 }
 

@@ -36,13 +36,17 @@ struct Team {
     return {shuffle(all.before, member / simd_lanes) + own.before, all.total};
   }
 
-  MK_INLINE uint least(uint value) const thread {
+  template <int Lanes>
+  static MK_INLINE uint least_of_lanes(uint value) {
     MK_UNROLL
-    for (int gap = 1; gap < lanes; gap *= 2) value = min(value, shuffle_xor(value, gap));
-    if constexpr (simdgroups > 1) value = of_simdgroup(value);
-    MK_UNROLL
-    for (int gap = 1; gap < simdgroups; gap *= 2) value = min(value, shuffle_xor(value, gap));
+    for (int gap = 1; gap < Lanes; gap *= 2) value = min(value, shuffle_xor(value, gap));
     return value;
+  }
+
+  MK_INLINE uint least(uint value) const thread {
+    value = least_of_lanes<lanes>(value);
+    if constexpr (simdgroups == 1) return value;
+    return least_of_lanes<simdgroups>(of_simdgroup(value));
   }
 
   MK_INLINE uint64_t least(uint64_t value) const thread {

@@ -10,7 +10,7 @@ from mlx_kernels.reference import to_numpy
 from tests.harness.planning import APPLE, H100, allocated_bytes
 from tests.harness.routing import every_class_goes_to, graph_of
 
-LENGTHS = (100, 3000, 200000)
+LENGTHS = (10, 100, 3000, 200000)
 SPECIAL = np.array([np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0, 1e-40, -1e-40, 1, -1], np.float32)
 
 
@@ -47,7 +47,14 @@ def test_ranks_are_exact(backend, length):
         bits(mk.partition(a, length // 2)), bits(reference.partition(rows, length // 2))
     )
     np.testing.assert_array_equal(mk.keep_top(a, k=k), reference.keep_top(rows, k))
-    np.testing.assert_allclose(mk.median(a[:-1], 1), np.median(rows[:-1].astype(float), 1), 2e-7)
+    np.testing.assert_allclose(mk.median(a, 1), np.median(rows.astype(float), 1), 2e-7)
+
+
+@pytest.mark.parametrize(("length", "k"), [(1100, 1), (3003, 37), (50000, 256)])
+def test_first_few_of_a_long_row_are_exact(backend, length, k):
+    rows = awkward_rows(length)
+    indices = mk.topk(mx.array(rows), k, return_indices=True)[1]
+    np.testing.assert_array_equal(indices, reference.descending_order(rows)[:, :k])
 
 
 @pytest.mark.parametrize("length", LENGTHS)

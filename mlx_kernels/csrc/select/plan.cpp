@@ -26,6 +26,7 @@ class Planner {
                             : kind_ == kind_argpartition ? Element::u32
                                                          : bits_);
     if (kind_ == kind_top) {
+      if (add_by_runs(out)) return plan_;
       Entries chosen = new_entries();
       add_selection({chosen[0], chosen[1], chosen[1], chosen[1]});
       add_sort(chosen, {out, output(1, Element::u32)});
@@ -96,6 +97,45 @@ class Planner {
     for (size_t d = 1; d < p_.dims.size(); d++)
       bits |= p_.dims[d].extent > 1 ? p_.dims[d].stride : 0;
     return power_dividing(bits);
+  }
+
+  // Returns whether that way suits the problem. See metal/select/by_runs.h.
+  bool add_by_runs(Binding out) {
+    const auto& tuning = by_runs_tuning;
+    int64_t length = header_.length, count = p_.settings.count;
+    int run = tuning.run, digit_bits = tuning.digit_bits;
+    int span =
+        std::clamp<int64_t>(power_above(std::sqrt(length / count / 2)), run, run * simd_lanes);
+    int histogram_words = round_up(scan_words + (1 << digit_bits) + 1, 4);
+    int most_chosen = std::max<int>(power_above(count), 64);
+    int64_t bytes = 4 * (histogram_words + 2 * most_chosen +
+                         power_above(std::max(ceil_div(length, span), count * span)));
+    // With few rows, only a few cores would be reading.
+    int64_t longest = tuning.longest_lone_row * std::min<int64_t>(header_.rows, limits_.cores);
+    if (key_ != Element::u32 || count > tuning.most_chosen || length < tuning.shortest_row ||
+        length > longest || 2 * count * span > length || bytes > limits_.threadgroup_bytes)
+      return false;
+
+    int batch = tuning.batch;
+    int64_t wanted = std::max<int64_t>(length / run / tuning.most_rounds,
+                                       limits_.cores * tuning.threads_per_core / header_.rows);
+    int threads = std::clamp<int64_t>(power_below(std::min(wanted, length / run / batch)),
+                                      simd_lanes, power_below(limits_.max_threads));
+    Launch launch = start_launch("by_runs", "by_runs", threads, run, bits_, bits_);
+    launch.config.number("team", threads)
+        .number("width", vector_width(run))
+        .number("digit_bits", digit_bits)
+        .number("span", span)
+        .number("batch", batch)
+        .number("histogram_words", histogram_words)
+        .number("most_chosen", most_chosen)
+        .flag("has_where", false)
+        .flag("split", false)
+        .flag("is_last", true);
+    launch.bind({out, output(1, Element::u32)});
+    launch.threadgroup_bytes = bytes;
+    add(launch, header_.rows, length);
+    return true;
   }
 
   void add_selection(std::array<Binding, 4> outputs) {

@@ -18,6 +18,14 @@ constexpr struct {
   int sorted_tile = 2048;
 } gpu_tuning;
 
+// For the first few of a long row.
+constexpr struct {
+  int most_chosen = 256, shortest_row = 1025, longest_lone_row = 1 << 18;
+  int run = 8, batch = 4;  // a thread's neighbours, and the runs of them that it has in flight
+  int digit_bits = 8;
+  int most_rounds = 16, threads_per_core = 1024;
+} by_runs_tuning;
+
 constexpr struct {
   int64_t least_part = 1 << 16;      // of a row that threads share
   int64_t least_capacity = 1 << 16;  // in keys near the pivot
