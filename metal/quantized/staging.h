@@ -18,6 +18,8 @@ struct Staging {
   MK_CONST int ring_words = Step > 0 ? 8 : Slots;
   MK_CONST int size = (2 * ring_words + Slots * word_count) * Runs;  // in words
 
+  static_assert(Step * sizeof(typename F::Scale) <= 4, "a ring must hold four steps ahead");
+
   threadgroup uint* memory;
   uint run;
 
