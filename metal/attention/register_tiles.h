@@ -64,9 +64,6 @@ struct RegisterTiles {
   using Keys = LaneRuns<C, 0, 4>;
   using Values = LaneRuns<C, 1, 8>;
 
-  // Registers hold only the next step. This many keys are on their way to the second-level cache.
-  MK_CONST uint prefetched_keys = 64;
-
   Schedule<C> schedule;
   Walk<1, true> walk;
   Step current, upcoming;
@@ -97,27 +94,13 @@ struct RegisterTiles {
     upcoming = schedule.next_step(walk, index);
     load_keys();
     load_values();
-    MK_UNROLL
-    for (uint first = 0; first < prefetched_keys && !C::listed; first += simd_lanes)
-      prefetch_key(upcoming.first_column + first + index);
     load_queries();
   }
 
   MK_INLINE bool next() thread {
     current = upcoming;
     upcoming = schedule.next_step(walk, index);
-    if (!C::listed && (C::step == simd_lanes || current.first_column % simd_lanes == 0))
-      prefetch_key(current.first_column + prefetched_keys + index);
     return current.flags != 0;
-  }
-
-  MK_INLINE void prefetch_key(uint key) const thread {
-    if (key >= min((schedule.first_step + schedule.steps_per_head) * C::step, schedule.columns()))
-      return;
-    auto of_key = key_arrays[0].of_key(schedule, key);
-    auto of_value = value_arrays[0].of_key(schedule, key);
-    prefetch(of_key.words), prefetch(of_key.scale), prefetch(of_key.bias);
-    prefetch(of_value.words), prefetch(of_value.scale), prefetch(of_value.bias);
   }
 
   MK_INLINE void load_queries() thread {

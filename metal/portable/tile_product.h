@@ -66,44 +66,6 @@ struct TileProduct {
     for (int i = 0; i < 2 * tiles; i++) sums[0][i / 2][2 * h + i % 2] *= factor;
   }
 
-  // Takes 16 values along k of the wide tile from registers, as multiply_fragments does. They must
-  // stay as they are until wait_for_fragments has seen that product end.
-  MK_INLINE void add_fragments(thread uint (&left)[Strips][4], const threadgroup T* narrow, uint k,
-                               uint lane) thread {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ == 900
-    if constexpr (C::wgmma) {
-      uint64_t right = describe_tile<Narrow>(narrow, 0, 0) + Narrow::offset(0, k) / 8;
-      MK_UNROLL
-      for (int i = 0; i < 4 * Strips; i++) asm volatile("" : "+r"(left[i / 4][i % 4]));
-      asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
-      MK_UNROLL
-      for (int s = 0; s < Strips; s++) warpgroup_product<0>(T(), sums[s], left[s], right);
-      asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
-      return;
-    }
-#endif
-    MK_UNROLL
-    for (int j = 0; j < tiles; j++) {
-      uint right[2];
-      MK_UNROLL
-      for (int h = 0; h < 2; h++) {
-        uint at = Narrow::offset(8 * j + fragment_row(lane), k + 8 * h + fragment_column(lane));
-        right[h] = read_pack<1>(reinterpret_cast<const threadgroup uint*>(narrow + at)).values[0];
-      }
-      MK_UNROLL
-      for (int s = 0; s < Strips; s++)
-        multiply_fragments(T(), sums[s][j], left[s], right[0], right[1], lane);
-    }
-  }
-
-  template <int Pending>
-  static MK_INLINE void wait_for_fragments() {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ == 900
-    if constexpr (C::wgmma)
-      asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Pending) : "memory");
-#endif
-  }
-
   // With C::wgmma the narrow tile is multiplied where it lies. So the threads that copied
   // it pass each chunk to `prepare`, and then call `share`.
 #if defined(__METAL_VERSION__)

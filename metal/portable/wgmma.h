@@ -67,8 +67,6 @@ MK_WARPGROUP_PRODUCTS(half, "f16")
                    "n"(Adds));                                                                 \
   }
 #define MK_WARPGROUP_PRODUCTS_OF_FRAGMENTS(Type, ptx)                                            \
-  MK_WARPGROUP_PRODUCT_OF_FRAGMENTS(Type, ptx, 16, "{%8, %9, %10, %11}, %12, %14, 1, 1, %13")    \
-  MK_WARPGROUP_PRODUCT_OF_FRAGMENTS(Type, ptx, 32, "{%16, %17, %18, %19}, %20, %22, 1, 1, %21")  \
   MK_WARPGROUP_PRODUCT_OF_FRAGMENTS(Type, ptx, 64, "{%32, %33, %34, %35}, %36, %38, 1, 1, %37")  \
   MK_WARPGROUP_PRODUCT_OF_FRAGMENTS(Type, ptx, 128, "{%64, %65, %66, %67}, %68, %70, 1, 1, %69") \
   MK_WARPGROUP_PRODUCT_OF_FRAGMENTS(Type, ptx, 256,                                              \

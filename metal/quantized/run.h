@@ -98,21 +98,6 @@ struct Run {
     }
   }
 
-  // Values 8 j and 8 j + 1 of the result are this run's values 8 j + first and the next. `first` is
-  // even and under 8, and need not be known when compiling.
-  MK_INLINE Run from_value(uint first) const thread {
-    Run result = *this;
-    uint shift = first * F::bits;
-    bool skips_word = 6 * F::bits >= 32 && shift >= 32;
-    MK_UNROLL
-    for (int i = 0; i < word_count; i++) {
-      uint low = skips_word ? word(i + 1) : word(i), high = skips_word ? word(i + 2) : word(i + 1);
-      result.packs[i / width].values[i % width] =
-          32 % F::bits == 0 ? low >> shift % 32 : funnel_shift(low, high, shift % 32);
-    }
-    return result;
-  }
-
   // The values from `first` on that fill 16 bytes.
   template <typename T>
   MK_INLINE void write_chunk(int first, threadgroup T* to) const thread {

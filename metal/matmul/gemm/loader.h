@@ -42,8 +42,8 @@ struct Loader {
     }
   }
 
-  MK_INLINE void load(const thread Operands<C>& operands, Step<C> step, threadgroup T* to,
-                      int part = 0, int parts = 1) const thread {
+  MK_INLINE void load(const thread Operands<C>& operands, Step<C> step,
+                      threadgroup T* to) const thread {
     int64_t line_stride =
         IsWide ? operands.column_stride(matmul::role_b) : operands.row_stride(matmul::role_a);
     int64_t k_stride =
@@ -60,7 +60,6 @@ struct Loader {
     if (!Shape::along_k) from = as_base(from + lines[0] * line_stride);
     MK_UNROLL
     for (int i = 0; i < count; i++) {
-      if (i % parts != part) continue;
       uint line = lines[Shape::along_k ? i : 0];
       uint depth = Shape::along_k ? step.depth(column) : step.depth(i * row_step, row, row_step);
       bool present = depth < operands.k();

@@ -3,7 +3,6 @@
 // as in Gray, Radford and Kingma, "GPU kernels for block-sparse weights" (2017).
 #pragma once
 
-#include "metal/matmul/gemm/fragment_pipeline.h"
 #include "metal/matmul/gemm/loader.h"
 #include "metal/matmul/gemm/output.h"
 #include "metal/matmul/gemm/quantized_loader.h"
@@ -165,7 +164,7 @@ MK_INLINE void multiply_tile(const thread Operands<C>& operands, int64_t number,
     if (tile.column(0) >= operands.n()) return;
   }
 
-  typename Either<C::decodes_fragments, FragmentPipeline<C>, Pipeline<C> >::Type pipeline;
+  Pipeline<C> pipeline;
   uint simdgroup = index / simd_lanes;
   pipeline.line = simdgroup / 4 * C::strips * 64 + simdgroup % 4 * 16;
   pipeline.lane = index % simd_lanes;

@@ -29,13 +29,6 @@ bool has_small_memory(const GpuLimits& limits) {
   return limits.threadgroup_bytes <= 64 << 10;
 }
 
-// See metal/matmul/gemm/fragment_pipeline.h.
-bool decodes_fragments(const Problem& p, const GpuLimits& limits) {
-  return p.format && p.quantized_along_k && limits.has_wgmma && info(p.element()).bytes == 2 &&
-         !p.has(role_lhs_mask) && !p.has(role_rhs_mask) &&
-         runs_along_k(p.strides(role_a).column, p.strides(role_a).row);
-}
-
 // The stages in threadgroup memory. See Pipeline in metal/matmul/gemm/product.h.
 struct Rings {
   int stages, bytes;
@@ -51,11 +44,6 @@ Rings choose_rings(const Problem& p, const Tiling& t, bool a_along_k, int step_b
   if (p.format) {
     int run = quantized::run_length(p.format.bits, p.format.group), runs = wide / bytes / run;
     int codes = runs * run * p.format.bits / 8;
-    if (decodes_fragments(p, limits)) {
-      int stages =
-          std::clamp((room - 64 * runs) / (narrow + codes), 3, gpu_tuning.most_staged_steps + 2);
-      return {stages, 64 * runs + stages * (narrow + codes), false};
-    }
     int fixed = (2 + t.lag) * wide + (1 + t.lag) * narrow + codes + 64 * runs;
     int ahead = std::min((room - fixed) / (narrow + codes), gpu_tuning.most_staged_steps);
     if (ahead >= 2) return {ahead + 1 + t.lag, fixed + ahead * (narrow + codes), true};
@@ -127,7 +115,6 @@ Tiling choose_tiling(const Problem& p, int rows, bool wgmma, const GpuLimits& li
                                                                 : gpu_tuning.kilobytes_of_three)};
   }
   if (!p.format && too_few() && p.k < gpu_tuning.shallow_depth) t.narrow = std::min(t.narrow, 32);
-  if (decodes_fragments(p, limits)) t.lag = 0;
   return t;
 }
 
@@ -145,9 +132,8 @@ bool is_worth_copying(const Problem& p, Role role, const GpuLimits& limits) {
 // The tiles would decode each weight once for every few hundred rows. On Hopper that slows the
 // matrix units down, even if other threads do the decoding.
 bool is_worth_unpacking(const Problem& p, const GpuLimits& limits) {
-  return limits.has_wgmma && p.format && !decodes_fragments(p, limits) &&
-         p.m >= gpu_tuning.least_unpacking_rows && p.batch.empty() && p.summed.empty() &&
-         !p.gathers() && !p.has(role_rhs_mask) && p.k > 0 &&
+  return limits.has_wgmma && p.format && p.m >= gpu_tuning.least_unpacking_rows &&
+         p.batch.empty() && p.summed.empty() && !p.gathers() && !p.has(role_rhs_mask) && p.k > 0 &&
          p.n * p.k * info(p.element()).bytes <= gpu_tuning.most_unpacked_bytes;
 }
 
@@ -201,7 +187,6 @@ void add_product(Plan& plan, Problem p, const GpuLimits& limits) {
       .number("step_bytes", step_bytes)
       .number("stages", rings.stages)
       .flag("stages_runs", rings.stages_runs)
-      .flag("decodes_fragments", decodes_fragments(p, limits))
       .flag("staggered", wgmma && t.wide > 64 && t.lag && p.format)
       .flag("whole_steps", p.format && p.k % depth == 0 && (p.blocks.k == 0 || p.blocks.k >= depth))
       .number("scales_per_step", scales_per_step(p, depth, limits))
