@@ -10,6 +10,8 @@ from tests.harness import backends, routing
 
 # float32 products are compared at full precision.
 os.environ["MLX_ENABLE_TF32"] = "0"
+# Some model mirrors ask for a timeout of years, which overflows in httpcore2 2.19.
+os.environ["HF_HUB_ETAG_TIMEOUT"] = "3600"
 
 # Slow back ends run one in so many of a file's tests, unless --backend names them. The simulator
 # compiles each kernel, which takes up to a second, and x86's baseline is hardly optimised.
