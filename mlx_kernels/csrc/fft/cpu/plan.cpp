@@ -1,7 +1,5 @@
 #include "csrc/fft/cpu/plan.h"
 
-#include <numeric>
-
 #include "csrc/runtime/arithmetic.h"
 #include "csrc/runtime/cache.h"
 #include "metal/fft/cosine.h"

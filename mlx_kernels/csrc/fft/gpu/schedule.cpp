@@ -186,22 +186,19 @@ Threadgroup::Threadgroup(const LineFft& line_fft, const Situation& situation,
                  ? stages[0].butterflies * (stages[0].outputs + 1) + line_fft.size / 16 + 16
                  : 0;
   int waiting_bytes = line_fft.in_halves ? 8 * values * threads : 0;
-  int half_memory = limits.threadgroup_bytes / 2 - 1024;
-  bool two_fit = !line_fft.in_halves || waiting_bytes + 4 * most <= half_memory;
   // A second threadgroup on a core is worth a few spills.
   if (int halved = limits.registers / 2 / threads;
-      limits.is_tuned && two_fit && halved < registers &&
-      halved >= 2 * values + spare_registers.with_spills)
+      limits.is_tuned && halved < registers && halved >= 2 * values + spare_registers.with_spills)
     registers = halved;
-  if (!two_fit) registers = std::max(registers, limits.registers / threads);
-  bool makes_room = line_fft.in_halves && 2 * threads * registers <= limits.registers;
+  // The half that waits leaves no room for another threadgroup.
+  if (line_fft.in_halves) registers = std::max(registers, limits.registers / threads);
 
   power_pitch = situation.has_bank ? (line_fft.length / 2 + 1) * (line_fft.kind == from_real) +
                                          line_fft.length * (line_fft.kind != from_real)
                                    : 0;
   if (situation.has_bank) power_pitch |= 1;
   int power_bytes = 4 * line_fft.lines * power_pitch;
-  int room = (makes_room ? half_memory : limits.threadgroup_bytes) - power_bytes - waiting_bytes;
+  int room = limits.threadgroup_bytes - power_bytes - waiting_bytes;
   staged_pitch = line_fft.lines == 1 ? line_fft.points() : line_fft.points() | 1;
   splits = 8 * line_fft.lines * most > room;
   windows = splits ? ceil_div(4 * line_fft.lines * most, std::max(room, 4)) : 1;
