@@ -11,6 +11,10 @@ namespace {
 
 constexpr int split_threads = 256, split_digit_bits = 8, scan_words = 2 * simd_lanes;
 
+constexpr int words_of_histogram(int digit_bits) {
+  return scan_words + (1 << digit_bits) + 1;
+}
+
 class Planner {
  public:
   Planner(const Problem& problem, const GpuLimits& limits)
@@ -106,7 +110,7 @@ class Planner {
     int run = tuning.run, digit_bits = tuning.digit_bits;
     int span =
         std::clamp<int64_t>(power_above(std::sqrt(length / count / 2)), run, run * simd_lanes);
-    int histogram_words = round_up(scan_words + (1 << digit_bits) + 1, 4);
+    int histogram_words = round_up(words_of_histogram(digit_bits), 4);
     int most_chosen = std::max<int>(power_above(count), 64);
     int64_t bytes = 4 * (histogram_words + 2 * most_chosen +
                          power_above(std::max(ceil_div(length, span), count * span)));
@@ -160,7 +164,7 @@ class Planner {
                    outputs[2],
                    outputs[3],
                    records});
-      launch.threadgroup_bytes = round_up(4 * (scan_words + (1 << digit_bits) + 1), 16);
+      launch.threadgroup_bytes = round_up(4 * words_of_histogram(digit_bits), 16);
       return launch;
     };
 

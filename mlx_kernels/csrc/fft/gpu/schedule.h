@@ -14,14 +14,14 @@ class Gpu : public Machine {
 
   void describe(std::string& key) const override;
   void schedule(LineFft& line_fft, const Situation& situation) const override;
-  // A plan does not depend on the batch, so that a new one compiles nothing.
+  // A plan depends only on whether the lines are many, so that a new batch rarely compiles.
   int64_t charged(int64_t count) const override { return count; }
   double scratch_cost(int64_t) const override { return 0; }
   int64_t many_lines() const override { return limits_.cores * 3 / 4; }
   int longest(bool) const override {
     return std::min(32 * limits_.max_threads, gpu_tuning.longest_line);
   }
-  bool takes_halves() const override { return 1; }
+  bool takes_halves() const override { return true; }
   int bundle(int64_t neighbours) const override {
     return power_below(std::min<int64_t>(neighbours, 16));
   }

@@ -335,10 +335,11 @@ void Op::launch(Launcher& launcher, const std::vector<mx::array>& inputs,
   thread_local LastScratch last;
   std::vector<mx::array> temporaries, arrays;
   for (const Scratch& scratch : program->scratch) temporaries.push_back(unallocated(scratch));
-  bool runs_later =
-      launcher.orders_scratch() || (program->reads_first_input && last.belongs_to(inputs[0]));
-  if (program->shares_scratch && runs_later && last.fill(stream().index, temporaries))
-    program = find_program(true);
+  if (program->shares_scratch) {
+    bool runs_later =
+        launcher.orders_scratch() || (program->reads_first_input && last.belongs_to(inputs[0]));
+    if (runs_later && last.fill(stream().index, temporaries)) program = find_program(true);
+  }
   if (program->donor) take_memory(outputs[0], inputs[*program->donor]);
   for (const auto& [pipeline, bindings] : program->steps) {
     arrays.clear();
