@@ -18,7 +18,10 @@ from tests.harness.routing import graph_of
 from tests.patch.test_models import CONFIGS, TOKENS
 
 lm = pytest.importorskip("mlx_kernels.lm")
-caches, generate = (importlib.import_module(f"mlx_lm.{m}") for m in ("models.cache", "generate"))
+base, caches, generate = (
+    importlib.import_module(f"mlx_lm.{name}")
+    for name in ("models.base", "models.cache", "generate")
+)
 
 # Gemma has sliding windows, and gpt-oss has those and sinks.
 each_model = pytest.mark.parametrize("name", ["llama", "gemma", "gpt-oss"])
@@ -87,13 +90,14 @@ def test_trim():
     assert mx.array_equal(model(TOKENS[:1, 40:], cache=cache), first[:, 40:])
 
 
-def write_format_1(path, version=1):
-    """Two tokens of one head of 96, with 8 bits for keys and 2 for values. Never change this."""
+def write_saved_form(path, version):
+    """40 tokens of one head of 96, with 8 bits for keys and 2 for values, and from version 2 on
+    three more that are not packed. Returns what attention sees. Never change a version's form."""
     rng = np.random.default_rng(0)
     keys, values = (
         [
-            rng.integers(1 << 32, size=(1, 1, 2, 3 * bits), dtype="u4"),
-            *(rng.random((2, 1, 1, 2, 3), "f4") / 2**bits),
+            rng.integers(1 << 32, size=(1, 1, 40, 3 * bits), dtype="u4"),
+            *(rng.random((2, 1, 1, 40, 3), "f4") / 2**bits),
         ]
         for bits in (8, 2)
     )
@@ -103,28 +107,38 @@ def write_format_1(path, version=1):
             (keys[part], None),
             (values[part], None),
         )
-        state[f"0.4.{part}.0.2"] = 2, "scalar"
+        state[f"0.4.{part}.0.2"] = 40, "scalar"
         state[f"0.4.{part}.1"] = list(b"KVCache"), "string"
+    rotation = np.kron(np.eye(3), scipy.linalg.hadamard(32)) / 32**0.5
+    seen = [reference.dequantize(*a, 32, bits) @ rotation for a, bits in ((keys, 8), (values, 2))]
+    if version > 1:
+        recent = rng.random((2, 1, 1, 35, 96), "f4")
+        state["0.5"], state["0.6"] = ((rows, None) for rows in recent)
+        seen = [np.concatenate([a[:, :, :8], b], 2) for a, b in zip(seen, recent, strict=True)]
     metadata = {"1.0": "RotatedKVCache", "2.0": ""}
     for i, (name, kind) in enumerate(((n, kind) for n, (_, kind) in state.items() if kind), 1):
         metadata |= {f"2.{i}.0": name, f"2.{i}.1": kind}
     mx.save_safetensors(
         path, {name: mx.array(value) for name, (value, _) in state.items()}, metadata
     )
-    rotation = np.kron(np.eye(3), scipy.linalg.hadamard(32)) / 32**0.5
-    return [reference.dequantize(*a, 32, bits) @ rotation for a, bits in ((keys, 8), (values, 2))]
+    return seen
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_every_saved_form_loads(version, tmp_path):
+    seen = write_saved_form(path := str(tmp_path / "cache.safetensors"), version)
+    (cache,) = caches.load_prompt_cache(path)
+    q, new = normal(1, 2, 1, 96), normal(1, 1, 1, 96)
+    got = base.scaled_dot_product_attention(q, *cache.update_and_fetch(new, new), cache, 0.3, None)
+    keys, values = (np.concatenate([rows, to_numpy(new)], 2) for rows in seen)
+    expected = reference.scaled_dot_product_attention(to_numpy(q), keys, values, scale=0.3)[0]
+    assert relative_error(to_numpy(got), expected) < 1e-5
 
 
 def test_saved_form_is_frozen(tmp_path):
     path, again = str(tmp_path / "old.safetensors"), str(tmp_path / "new.safetensors")
-    keys, values = write_format_1(path)
-    (cache,) = caches.load_prompt_cache(path)
-    q, base = normal(1, 2, 1, 96), importlib.import_module("mlx_lm.models.base")
-    got = base.scaled_dot_product_attention(q, *cache.keys_and_values(), cache, 0.3, None)
-    expected = reference.scaled_dot_product_attention(to_numpy(q), keys, values, scale=0.3)[0]
-    assert relative_error(to_numpy(got), expected) < 1e-5
-
-    caches.save_prompt_cache(again, [cache])
+    write_saved_form(path, 2)
+    caches.save_prompt_cache(again, caches.load_prompt_cache(path))
     (old, old_metadata), (new, new_metadata) = (
         mx.load(p, return_metadata=True) for p in (path, again)
     )
@@ -133,8 +147,8 @@ def test_saved_form_is_frozen(tmp_path):
 
 
 def test_never_loaded_without_its_rotation(tmp_path):
-    write_format_1(path := str(tmp_path / "cache.safetensors"), version=2)
-    with pytest.raises(ValueError, match=r"format 2\. Upgrade"):
+    write_saved_form(path := str(tmp_path / "cache.safetensors"), 3)
+    with pytest.raises(ValueError, match=r"format 3\. Upgrade"):
         caches.load_prompt_cache(path)
     script = "import sys; from mlx_lm.models import cache; cache.load_prompt_cache(sys.argv[1])"
     result = subprocess.run([sys.executable, "-c", script, path], capture_output=True, text=True)

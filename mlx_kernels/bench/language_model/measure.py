@@ -105,7 +105,7 @@ def lora_step(model: Any, tokens: mx.array) -> Callable[[], None]:
 
 
 def perplexity(model: Any, tokens: mx.array, decoding: bool = False, cache: Any = None) -> float:
-    """Over all tokens at once, or one at a time, as activation sparsity needs."""
+    """Over all tokens at once, or one at a time, as in generation."""
     from mlx_lm.models.cache import make_prompt_cache
 
     cache, pieces = cache or make_prompt_cache(model), []

@@ -80,7 +80,8 @@ def _cache_rows(model: Any, label: str, tokenizer: Any) -> Iterator[Row]:
     text = mx.array(tokenizer.encode(topics["import"] + topics["execmodel"]))[:PROMPT]
     plain = measure.perplexity(model, text)
     for bits in CACHE_BITS:
-        figures = {OURS: measure.perplexity(model, text, cache=make_prompt_cache(model, bits))}
+        # Token by token, since attention reads the tokens of its own call without rounding.
+        figures = {OURS: measure.perplexity(model, text, True, make_prompt_cache(model, bits))}
         if isinstance(bits, int):
             unrotated = [QuantizedKVCache(64, bits) for _ in model.layers]
             figures["not rotated"] = measure.perplexity(model, text, cache=unrotated)
