@@ -1,4 +1,4 @@
-"""What the benchmarks' command lines share: where the results go."""
+"""What the benchmarks' command lines share."""
 
 import argparse
 import dataclasses
@@ -23,6 +23,16 @@ def parse(parser: argparse.ArgumentParser) -> argparse.Namespace:
     for path in filter(None, (options.json, options.plot)):
         if not path.parent.is_dir():
             parser.error(f"there is no folder {path.parent}")
+    return options
+
+
+def parse_draws(parser: argparse.ArgumentParser, what: str, count: int) -> argparse.Namespace:
+    """For a benchmark that draws its jobs. Adds --seed and --count too."""
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--count", type=int, default=count, help=f"{what} (default {count})")
+    options = parse(parser)
+    if options.seed < 0 or options.count < 1:
+        parser.error("--seed must be at least 0, and --count at least 1")
     return options
 
 

@@ -144,11 +144,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         prog="python -m mlx_kernels.bench.headlines", description=__doc__
     )
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--count", type=int, default=8, help="shapes of each family (default 8)")
-    options = command.parse(parser)
-    if options.seed < 0 or options.count < 1:
-        parser.error("--seed must be at least 0, and --count at least 1")
+    options = command.parse_draws(parser, "shapes of each family", 8)
     results = suite.run(list(draw(options.seed, options.count)), rounds=3)
     status = command.finish(results, options, plots.times)
     print(*report.markdown(summary(results)), sep="\n")

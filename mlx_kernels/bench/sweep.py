@@ -73,12 +73,8 @@ def _through(interface: str, call: Call) -> tuple[Op, Op]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m mlx_kernels.bench.sweep", description=__doc__)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--count", type=int, default=100, help="calls to draw (default 100)")
     parser.add_argument("--interface", choices=sorted(set(INTERFACES)), help="draw only this one")
-    options = command.parse(parser)
-    if options.seed < 0 or options.count < 1:
-        parser.error("--seed must be at least 0, and --count at least 1")
+    options = command.parse_draws(parser, "calls to draw", 100)
     interfaces = [options.interface] if options.interface else INTERFACES
     jobs = [
         draw(np.random.default_rng([options.seed, number]), interfaces)
