@@ -10,3 +10,14 @@ BF16, F32, COMPLEX = (mx.bfloat16,), (mx.float32,), (mx.complex64,)
 
 def normal(*shape, dtype=mx.float32):
     return mx.random.normal(shape, key=mx.random.key(0)).astype(dtype)
+
+
+def zeros(*shape, dtype=mx.bfloat16):
+    """With memory of their own, which `mx.zeros` may lack."""
+    return mx.contiguous(mx.zeros(shape, dtype))
+
+
+def packed_zeros(*shape):
+    """At 4 bits, in groups of 64."""
+    groups = zeros(*shape[:-1], shape[-1] // 64)
+    return zeros(*shape[:-1], shape[-1] // 8, dtype=mx.uint32), groups, groups

@@ -7,6 +7,7 @@ import pytest
 import mlx_kernels as mk
 from mlx_kernels.reference import to_numpy
 from tests.harness import views
+from tests.harness.arrays import packed_zeros, zeros
 from tests.harness.call import Call
 from tests.harness.planning import APPLE, H100, allocated_bytes
 from tests.harness.table import ENTRIES
@@ -87,14 +88,8 @@ def test_chain_of_calls_holds_one_result(name):
 
 
 def test_queued_products_share_one_unpacked_weight():
-    def parts(rows):
-        groups = mx.zeros((rows, 32), mx.bfloat16)
-        return mx.zeros((rows, 256), mx.uint32), groups, groups
-
-    weights = [[mx.contiguous(part) for part in parts(rows)] for rows in (4096, 2048, 4096)]
-    mx.eval(
-        weights, given := [mx.contiguous(mx.zeros((1024, len(w[0])), mx.bfloat16)) for w in weights]
-    )
+    weights = [packed_zeros(rows, 2048) for rows in (4096, 2048, 4096)]
+    mx.eval(weights, given := [zeros(1024, len(w[0])) for w in weights])
 
     def products():
         return [mk.quantized_matmul(x, *w, False) for x, w in zip(given, weights, strict=True)]

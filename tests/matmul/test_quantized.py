@@ -7,7 +7,7 @@ import pytest
 import mlx_kernels as mk
 from mlx_kernels import reference
 from mlx_kernels.reference import to_numpy
-from tests.harness.arrays import normal
+from tests.harness.arrays import normal, packed_zeros, zeros
 from tests.harness.call import assert_close
 from tests.harness.planning import APPLE, H100, allocated_bytes, planned
 from tests.matmul.quantized_entries import FORMATS, named
@@ -90,15 +90,6 @@ def test_vector_and_slices_of_a_fused_weight(backend):
     x, parts = normal(128), (w[1:, 7:47, 6:18], scales[1:, 7:47, 1:3], biases[1:, 7:47, 1:3])
     expected = reference.quantized_matmul(*map(to_numpy, (x, *parts)), bits=3)
     assert_close(mk.quantized_matmul(x, *parts, bits=3), expected)
-
-
-def zeros(*shape, dtype=mx.bfloat16):
-    return mx.contiguous(mx.zeros(shape, dtype))
-
-
-def packed_zeros(*shape):
-    groups = zeros(*shape[:-1], shape[-1] // 64)
-    return zeros(*shape[:-1], shape[-1] // 8, dtype=mx.uint32), groups, groups
 
 
 @pytest.mark.parametrize("limits", [APPLE, H100], ids=["apple", "h100"])

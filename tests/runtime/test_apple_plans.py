@@ -5,11 +5,8 @@ import pytest
 
 import mlx_kernels as mk
 from mlx_kernels._ext import seam
+from tests.harness.arrays import zeros
 from tests.harness.planning import APPLE, planned
-
-
-def zeros(*shape, dtype=mx.bfloat16):
-    return mx.contiguous(mx.zeros(shape, dtype))
 
 
 def product(rows, dtype=mx.bfloat16):
