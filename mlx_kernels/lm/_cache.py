@@ -58,6 +58,8 @@ class RotatedKVCache(CacheList):  # type: ignore[misc]
     _recent: Pair = ()
     # What attention reads of the packed tokens, and how many more it takes from _recent.
     _older: tuple[list[Pair], int] | None = None
+    # The tokens that the last update returned.
+    _fetched_count: int | None = None
     # While a batch's prompts are padded on the right, the real tokens of each that are not packed.
     _unpadded: mx.array | None = None
 
@@ -96,19 +98,22 @@ class RotatedKVCache(CacheList):  # type: ignore[misc]
         if not self._recent:
             self._check_heads(keys, values)
             self._recent = [_last_tokens(rows[:, :, :0]) for rows in (keys, values)]
+        count = self._visible + keys.shape[2]
         pairs = zip(self._recent, (keys, values), strict=True)
         self._recent = [mx.concatenate(pair, 2) for pair in pairs]
         older, recent = self._older_and_recent()
-        if self._waiting >= _RECENT:
+        # A window that keeps its first tokens slides only as it is packed.
+        if self._waiting >= _RECENT or self._first_tokens_kept:
             self._pack_waiting()
         if keys.shape[2] >= _RECENT:
             # Otherwise the graph would hold a whole prompt, unpacked, until the next call.
             kept = [rows for part in self.caches for rows in (part.keys, part.values)]
             recent = mx.depends(list(recent), [*kept, *self._recent])
+        self._fetched_count = count
         return self._fetched(older, recent)
 
     def keys_and_values(self) -> tuple[Fetched, Fetched]:
-        """What the last update returned, for layers that share this cache."""
+        """The tokens that the last update returned, for layers that share this cache."""
         if self._waiting:
             return self._fetched(*self._older_and_recent())
         packed = [part.keys_and_values() for part in self.caches]
@@ -118,16 +123,12 @@ class RotatedKVCache(CacheList):  # type: ignore[misc]
         self, count: int, return_array: bool = False, window_size: int | None = None
     ) -> Any:
         """For `count` new tokens. Keys are always in order, also in a sliding window."""
-        past = self._fetched(*self._older_and_recent())[0].shape[2] if self._recent else 0
-        window_size = min(filter(None, (window_size, self._window_size)), default=None)
+        past, window_size = self._visible, window_size or self._window_size
+        if window_size and past + count <= window_size:
+            window_size = None
         if type(offset := self.offset) is mx.array:
             return create_causal_mask(count, past, window_size, left_padding=past - offset)
-        if window_size is None or past + count <= window_size:
-            return create_attention_mask(count, past, return_array, None)
-        if not (first := self._first_tokens_kept):
-            return create_causal_mask(count, past, window_size)
-        is_first = create_causal_mask(count, past) & (mx.arange(past + count) < first)
-        return is_first | create_causal_mask(count, past, window_size - first)
+        return create_attention_mask(count, past, return_array, window_size)
 
     @property
     def offset(self) -> Any:
@@ -149,7 +150,7 @@ class RotatedKVCache(CacheList):  # type: ignore[misc]
 
     def trim(self, count: int) -> int:
         count = min(count, self.size())
-        packed = count - self._waiting
+        packed, self._fetched_count = count - self._waiting, None
         self._recent = [rows[:, :, : max(rows.shape[2] - count, 0)] for rows in self._recent]
         if packed > 0:
             super().trim(packed)
@@ -217,6 +218,12 @@ class RotatedKVCache(CacheList):  # type: ignore[misc]
         return getattr(self.caches[0], "keep", 0)
 
     @property
+    def _visible(self) -> int:
+        """The tokens that the next one sees before it."""
+        size = self.size()
+        return size - (size == self._window_size)
+
+    @property
     def _waiting(self) -> int:
         return self._recent[0].shape[2] - _RECENT if self._recent else 0
 
@@ -243,7 +250,7 @@ class RotatedKVCache(CacheList):  # type: ignore[misc]
         return list(zip(*triples, strict=True))
 
     def _pack_waiting(self) -> None:
-        self._older = None
+        self._older = self._fetched_count = None
         if not (count := self._waiting):
             return
         packed = self._packed([rows[:, :, _RECENT:] for rows in self._recent])
@@ -284,6 +291,11 @@ class RotatedKVCache(CacheList):  # type: ignore[misc]
         return older, [rows[:, :, _RECENT - exact :] for rows in self._recent]
 
     def _fetched(self, older: Sequence[Pair], recent: Pair) -> tuple[Fetched, Fetched]:
+        packed = older[0][0].shape[2] if older else 0
+        # While tokens wait, a sliding window moves on without dropping any.
+        if self._fetched_count and (gone := packed + recent[0].shape[2] - self._fetched_count):
+            older = [[rows[:, :, gone:] for rows in pair] for pair in older if gone < packed]
+            recent = [rows[:, :, gone - packed :] for rows in recent] if gone > packed else recent
         return (
             Fetched([pair[0] for pair in older], recent[0], self.key_bits, self.group_size),
             Fetched([pair[1] for pair in older], recent[1], self.value_bits, self.group_size),

@@ -15,7 +15,7 @@ from mlx_kernels.bench.language_model.on_gpu import random_model
 from mlx_kernels.reference import relative_error, to_numpy
 from tests.harness.arrays import normal
 from tests.harness.routing import graph_of
-from tests.patch.test_models import CONFIGS, TOKENS
+from tests.patch.test_models import CONFIGS, SMALL, TOKENS
 
 lm = pytest.importorskip("mlx_kernels.lm")
 base, caches, generate = (
@@ -23,15 +23,42 @@ base, caches, generate = (
     for name in ("models.base", "models.cache", "generate")
 )
 
-# Gemma has sliding windows, and gpt-oss has those and sinks.
-each_model = pytest.mark.parametrize("name", ["llama", "gemma", "gpt-oss"])
+SHARING = {
+    "model_type": "gemma3n",
+    "text_config": SMALL
+    | {
+        "model_type": "gemma3n_text",
+        "head_dim": 64,
+        "num_hidden_layers": 4,
+        "num_kv_shared_layers": 2,
+        "layer_types": ["sliding_attention", "full_attention"] * 2,
+        "sliding_window": 8,
+        "rms_norm_eps": 1e-6,
+        "vocab_size_per_layer_input": 96,
+        "hidden_size_per_layer_input": 16,
+        "max_position_embeddings": 128,
+        "rope_local_base_freq": 1e4,
+        "rope_theta": 1e6,
+        "final_logit_softcapping": 30.0,
+        "activation_sparsity_pattern": [0.0] * 4,
+        "altup_num_inputs": 2,
+        "altup_coef_clip": 120.0,
+        "altup_correct_scale": True,
+        "altup_active_idx": 0,
+        "laurel_rank": 8,
+    },
+}
+MODELS = CONFIGS | {"sharing": SMALL | SHARING}
+
+# Gemma has sliding windows, and gpt-oss has those and sinks. In Gemma 3n, layers share caches.
+each_model = pytest.mark.parametrize("name", ["llama", "gemma", "gpt-oss", "sharing"])
 
 
 def model_of(name, **changes):
     mx.random.seed(0)
     # With every expert, a small error cannot change a choice among them.
     changes = {"head_dim": 64, "num_experts_per_tok": 4} | changes
-    return random_model(CONFIGS[name] | changes, None, mx.float32)
+    return random_model(MODELS[name] | changes, None, mx.float32)
 
 
 def logits(model, cache, cuts=(20, 40, 41, 42, 43), tokens=TOKENS[:1]):
@@ -80,6 +107,15 @@ def test_saved_cache_goes_on_where_it_stopped(name, tmp_path):
     caches.save_prompt_cache(path, cache)
     loaded = caches.load_prompt_cache(path)
     assert mx.array_equal(*(logits(model, c, (1,), TOKENS[1:]) for c in (loaded, cache)))
+
+
+def test_speculative_decoding_trims_both_caches():
+    model, draft = model_of("llama"), model_of("llama", num_hidden_layers=1)
+    cache = [*lm.make_prompt_cache(model, 8), *lm.make_prompt_cache(draft, 8)]
+    steps = generate.speculative_generate_step(
+        TOKENS[0], model, draft, num_draft_tokens=5, max_tokens=12, prompt_cache=cache
+    )
+    assert [token for token, *_ in steps] == generated(model, TOKENS[0])
 
 
 def test_trim():
