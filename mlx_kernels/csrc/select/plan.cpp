@@ -123,8 +123,9 @@ class Planner {
     int batch = tuning.batch;
     int64_t wanted = std::max<int64_t>(length / run / tuning.most_rounds,
                                        limits_.cores * tuning.threads_per_core / header_.rows);
-    int threads = std::clamp<int64_t>(power_below(std::min(wanted, length / run / batch)),
-                                      simd_lanes, power_below(limits_.max_threads));
+    int threads =
+        std::clamp<int64_t>(power_below(std::min(wanted, length / run / batch)), simd_lanes,
+                            power_below(std::min(limits_.max_threads, tuning.most_threads)));
     Launch launch = start_launch("by_runs", "by_runs", threads, run, bits_, bits_);
     launch.config.number("team", threads)
         .number("width", vector_width(run))
@@ -179,19 +180,21 @@ class Planner {
       return add(launch, ceil_div(rows * team, threads), threads * run);
     }
 
-    int run = gpu_tuning.streamed_run;
     // Each split reads the histograms of all.
     int64_t splits =
         std::min({limits_.cores * gpu_tuning.groups_per_core * 2 / rows,
                   length / gpu_tuning.least_split_length, int64_t(std::sqrt(length) / 4)});
     if (splits < 4 || length < gpu_tuning.least_split_row) {
-      int threads = std::clamp<int64_t>(power_below(length / run / gpu_tuning.least_rounds), 128,
+      auto [run, rounds] =
+          length < gpu_tuning.least_long_row ? gpu_tuning.short_row : gpu_tuning.long_row;
+      int threads = std::clamp<int64_t>(power_below(length / run / rounds), 128,
                                         power_below(limits_.max_threads));
       int bits = 8 * p_.bytes(), digit_bits = ceil_div(bits, ceil_div(bits, gpu_tuning.digit_bits));
       return add(start("in_threadgroup", threads, threads, run, digit_bits, outputs[0]), rows,
                  length);
     }
 
+    int run = gpu_tuning.short_row.run;
     header_.split_length = round_up(ceil_div(length, splits), split_threads * run);
     header_.splits = ceil_div(length, header_.split_length);
     Binding records =
