@@ -8,10 +8,9 @@
 namespace mk {
 namespace attention {
 
-template <typename C>
+template <typename C, typename Sums>
 struct OnlineSoftmax {
   using Rule = Scores<C>;
-  using Sums = typename Side<C, 1>::Sums;
 
   // Of this thread's two rows. Totals are of its own columns.
   float peaks[2], totals[2], shrinks[2];
@@ -68,14 +67,14 @@ struct OnlineSoftmax {
 
 template <typename C>
 MK_INLINE void forward(MK_ATTENTION_ARGUMENTS) {
-  typename Either<C::in_registers, RegisterTiles<C>, Tiles<C> >::Type tiles = {
-      {MK_ATTENTION_ARRAYS}};
+  using Operands = typename Either<C::in_registers, RegisterTiles<C>, Tiles<C> >::Type;
+  Operands tiles = {{MK_ATTENTION_ARRAYS}};
   const thread Schedule<C>& schedule = tiles.schedule;
   const thread Arrays<C>& arrays = tiles.schedule.arrays;
   tiles.start(memory, position);
-  typename Side<C, 1>::Sums sums;
-  OnlineSoftmax<C> softmax;
-  sums.clear();
+  typename Operands::Sums sums;
+  OnlineSoftmax<C, typename Operands::Sums> softmax;
+  tiles.clear(sums);
   softmax.start();
 
   // With C::lag, the matrix units add one step's values while the next step's weights are found.

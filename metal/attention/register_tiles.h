@@ -3,7 +3,8 @@
 // keys load while this step's values are added, and its values while its keys are multiplied.
 //
 // A lane takes whole runs of a head, which reorders a sum's terms and the result's columns. The
-// matrix units take 16 rows, so the other 8 serve the next columns.
+// matrix units take 16 rows. For the scores, the other 8 serve the next columns. The values'
+// product is transposed, so that the values fill all 16.
 #pragma once
 
 #include "metal/attention/tiles.h"
@@ -31,18 +32,21 @@ struct LaneRuns {
     return (run * Lanes + member) * length;
   }
 
+  // An absent key has a weight of 0, and the last key stands in for it.
   MK_INLINE void load(const thread Schedule<C>& schedule, const thread Array* arrays, Step step,
                       uint column) thread {
-    uint key = schedule.key_of(step.first_column + column);
-    bool present = step.flags != 0 && key < schedule.arrays.header().keys;
+    uint key = schedule.key_of(step.first_column + column), keys = schedule.arrays.header().keys;
     MK_UNROLL
     for (int r = 0; r < count; r++) {
-      quantized::Source<Format> from = arrays[r].of_key(schedule, key);
+      quantized::Source<Format> from = arrays[r].of_key(schedule, min(key, keys - 1));
       MK_UNROLL
       for (int i = 0; i < loads; i++)
-        packs[r][i] = load_words_ahead<Run::width>(present, Run::pack_at(from, i));
-      scales[r] = load_half_ahead(present, from.scale);
-      biases[r] = load_half_ahead(present, from.bias);
+        packs[r][i] = load_words_ahead<Run::width>(Run::pack_at(from, i));
+      // A list may leave that key out, and then a NaN in it must reach nothing.
+      scales[r] = biases[r] = 0;
+      if (C::listed && key >= keys) continue;
+      scales[r] = load_half_ahead(from.scale);
+      biases[r] = load_half_ahead(from.bias);
     }
   }
 
@@ -56,11 +60,41 @@ struct LaneRuns {
   }
 };
 
+// A lane's values 2 i and 2 i + 1, each of the rows fragment_column and the next.
+template <typename C>
+struct TransposedSums {
+  MK_CONST int tiles = C::value_size / 16;
+
+  float sums[tiles][4];
+  uint lane;
+
+  MK_INLINE void clear() thread {
+    MK_UNROLL
+    for (int i = 0; i < 4 * tiles; i++) sums[i / 4][i % 4] = 0.0f;
+  }
+
+  template <int Pending>
+  MK_INLINE void wait() const thread {}
+
+  static MK_INLINE float sum_over_line(float own) { return Side<C, 0>::Scores::sum_over_line(own); }
+
+  // Each lane gives the factor of the row whose scores it has.
+  MK_INLINE void scale_line(int h, float factor) thread {
+    MK_UNROLL
+    for (int e = 0; e < 2 && h == 0; e++) {
+      uint from = first_lane_of_row(fragment_column(lane) + e);
+      float own = as_type<float>(shuffle(as_type<uint>(factor), from));
+      MK_UNROLL
+      for (int i = 0; i < 2 * tiles; i++) sums[i / 2][i % 2 * 2 + e] *= own;
+    }
+  }
+};
+
 template <typename C>
 struct RegisterTiles {
   using T = typename C::T;
   using Scores = typename Side<C, 0>::Scores;
-  using Sums = typename Side<C, 1>::Sums;
+  using Sums = TransposedSums<C>;
   using Keys = LaneRuns<C, 0, 4>;
   using Values = LaneRuns<C, 1, 8>;
 
@@ -80,6 +114,8 @@ struct RegisterTiles {
   MK_INLINE Step step() const thread { return current; }
   MK_INLINE bool team_skips() const thread { return false; }
   static MK_INLINE Scores as_weights(Scores scores) { return scores; }
+
+  MK_INLINE void clear(thread Sums& sums) const thread { sums.lane = index, sums.clear(); }
 
   MK_INLINE void start(threadgroup float*, Position position) thread {
     index = position.index;
@@ -140,13 +176,11 @@ struct RegisterTiles {
     for (int j = 0; j < C::step / 8; j++) {
       float sums[2][4] = {};
       MK_UNROLL
-      for (int pair = 0; pair < C::key_size / 8; pair += 2) {
-        const thread uint* q = queries + pair / 4 * 4;
-        uint left[4] = {q[0], q[2], q[1], q[3]};
+      for (int i = 0; i < C::key_size / 16; i++) {
+        int pair = i / 2 * 4 + i % 2, own = pair % (Keys::length / 2);
         auto run = keys[j].run(2 * pair / Keys::length);
-        int own = pair % (Keys::length / 2);
-        multiply_fragments(T(), sums[pair / 2 % 2], left, run.template pair<T>(own),
-                           run.template pair<T>(own + 1), index);
+        multiply_fragments(T(), sums[i % 2], queries + i / 2 * 4, run.template pair<T>(own),
+                           run.template pair<T>(own + 2), index);
       }
       MK_UNROLL
       for (int e = 0; e < 4; e++) scores.sums[0][j][e] = e < 2 ? sums[0][e] + sums[1][e + 2] : 0.0f;
@@ -160,18 +194,12 @@ struct RegisterTiles {
     for (int j = 0; j < C::step / 8; j += 2) {
       uint low = pack_pair<T>(weights.sums[0][j][0], weights.sums[0][j][1]);
       uint high = pack_pair<T>(weights.sums[0][j + 1][0], weights.sums[0][j + 1][1]);
-      uint left[2][4] = {{low, 0, high, 0}, {0, low, 0, high}};
       MK_UNROLL
-      for (int i = 0; i < C::value_size / 8; i += 2) {
-        float both[4];
+      for (int i = 0; i < Sums::tiles; i++) {
+        uint left[4];
         MK_UNROLL
-        for (int e = 0; e < 4; e++) both[e] = sums.sums[0][i + e / 2][e % 2];
-        MK_UNROLL
-        for (int e = 0; e < 2; e++)
-          multiply_fragments(T(), both, left[e], value_pair(2 * j, i + e),
-                             value_pair(2 * j + 2, i + e), index);
-        MK_UNROLL
-        for (int e = 0; e < 4; e++) sums.sums[0][i + e / 2][e % 2] = both[e];
+        for (int e = 0; e < 4; e++) left[e] = value_pair(2 * j + e / 2 * 2, 2 * i + e % 2);
+        multiply_fragments(T(), sums.sums[i], left, low, high, index);
       }
     }
     load_values();
@@ -187,18 +215,20 @@ struct RegisterTiles {
   template <int Number, typename Out>
   MK_INLINE void store(const thread Sums& sums, float factor, Role role,
                        device Out* out) const thread {
-    uint line = schedule.first_row + row();
-    if (line >= schedule.rows()) return;
-    out += schedule.arrays.at(role, schedule.first_head + line % C::packed_heads,
-                              line / C::packed_heads, 0);
     MK_UNROLL
-    for (int j = 0; j < C::value_size / 4; j += 4) {
-      int e = j / (C::value_size / 8), i = j % (C::value_size / 8);
-      float four[4];
+    for (int e = 0; e < 2; e++) {
+      uint line = schedule.first_row + column() + e;
+      if (line >= schedule.rows()) return;
+      device Out* to = out + schedule.arrays.at(role, schedule.first_head + line % C::packed_heads,
+                                                line / C::packed_heads, 0);
       MK_UNROLL
-      for (int n = 0; n < 4; n++) four[n] = sums.sums[0][i + n][e] * factor;
-      store_wide<4>(
-          four, out + Values::first_value(i / Values::length, column() + e) + i % Values::length);
+      for (int i = 0; i < C::value_size / 8; i += 4) {
+        float four[4];
+        MK_UNROLL
+        for (int n = 0; n < 4; n++) four[n] = sums.sums[(i + n) / 2][n % 2 * 2 + e] * factor;
+        store_wide<4>(four,
+                      to + Values::first_value(i / Values::length, row()) + i % Values::length);
+      }
     }
   }
 };

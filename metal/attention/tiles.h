@@ -52,6 +52,7 @@ struct Tiles {
   using T = typename C::T;
   using First = Side<C, 0>;
   using Second = Side<C, 1>;
+  using Sums = typename Second::Sums;
   MK_CONST bool stays = C::piece == 0;
   MK_CONST int ahead = C::stages - 1 - C::lag;
   MK_CONST uint rows_size =
@@ -74,6 +75,8 @@ struct Tiles {
   static MK_INLINE auto as_weights(const thread typename First::Scores& scores) {
     return scores.as_operand();
   }
+
+  static MK_INLINE void clear(thread Sums& sums) { sums.clear(); }
 
   MK_INLINE void start(threadgroup float* all_memory, Position position) thread {
     memory = reinterpret_cast<threadgroup T*>(all_memory);

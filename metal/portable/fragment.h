@@ -16,6 +16,10 @@ MK_INLINE uint fragment_column(uint lane) {
   return (lane / 4 & 2) * 2 + lane % 2 * 2;
 }
 
+MK_INLINE uint first_lane_of_row(uint row) {
+  return row / 4 * 16 + row % 4 * 2;
+}
+
 // The lanes of a row differ in their lowest bit, and in this one.
 MK_CONST int fragment_row_bit = 8;
 
@@ -32,7 +36,7 @@ MK_INLINE void multiply_fragments(T, thread float* sum, const thread uint* a, ui
                                   uint lane) {
   uint row = fragment_row(lane), column = fragment_column(lane);
   // The lane that has column `row & 6` of row `column`. The next row is two lanes on.
-  ushort mirror = ushort(column / 4 * 16 + column % 4 * 2 + row / 4 * 8 + row / 2 % 2);
+  ushort mirror = ushort(first_lane_of_row(column) + row / 4 * 8 + row / 2 % 2);
   MK_UNROLL
   for (int i = 0; i < 4; i++) {
     uint b = i < 2 ? b0 : b1;
@@ -55,6 +59,10 @@ MK_INLINE uint fragment_row(uint lane) {
 
 MK_INLINE uint fragment_column(uint lane) {
   return lane % 4 * 2;
+}
+
+MK_INLINE uint first_lane_of_row(uint row) {
+  return 4 * row;
 }
 
 MK_CONST int fragment_row_bit = 2;

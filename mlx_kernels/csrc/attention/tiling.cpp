@@ -73,7 +73,7 @@ bool decodes_in_registers(const Problem& p, const GpuLimits& limits) {
            size / lanes * format.bits % 32 == 0;
   };
   return p.settings.is_packed() && limits.has_pair_units && info(p.element()).bytes == 2 &&
-         p.rows_together() <= 8 && suits(p.key_size, p.settings.key_format, 4) &&
+         p.keys > 0 && p.rows_together() <= 8 && suits(p.key_size, p.settings.key_format, 4) &&
          suits(p.value_size, p.settings.value_format, 8);
 }
 
@@ -85,7 +85,8 @@ Tiling register_tiling(const Problem& p, const GpuLimits& limits) {
   Tiling t{8, std::min(step, p.cell()), 1, 0, 8, p.packed_heads()};
   t.parts = 1, t.in_registers = true;
   t.key_part = t.key_width = p.key_size, t.value_part = t.value_width = p.value_size;
-  t.registers = std::max(p.key_size, p.value_size) > 128 || bytes > 128 ? 255 : tuning.registers;
+  t.registers = std::max(p.key_size, p.value_size) > 64 || bytes > 64 ? tuning.registers
+                                                                      : tuning.small_head_registers;
   t.simdgroups_per_core = limits.registers / simd_lanes / t.registers;
   return t;
 }

@@ -24,7 +24,7 @@ constexpr struct {
 constexpr struct {
   Shape usual = {64, 32, 2}, few_rows = {16, 32, 3};
   // Many rows share the work of decoding a tile.
-  Shape packed_wgmma = {128, 64, 2}, few_packed_rows = {16, 16, 3};
+  Shape packed_wgmma = {128, 64, 1}, few_packed_rows = {16, 16, 3};
   // A row's sums, in registers for each of its four lanes' two rows.
   int most_summed_values = 256, most_untuned_summed_values = 128;
   int spare_registers = 32;
@@ -36,7 +36,7 @@ constexpr struct {
 
 // For few rows over packed keys, which are decoded in registers.
 constexpr struct {
-  int step_bytes = 2048, registers = 128;
+  int step_bytes = 4096, registers = 255, small_head_registers = 168;
 } register_tuning;
 
 constexpr struct {
