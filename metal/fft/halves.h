@@ -12,7 +12,6 @@ template <typename C>
 struct Halves {
   using First = Stage<C, 0>;
   using Last = Stage<C, C::stages - 1>;
-  MK_CONST bool joins_pairs = C::kind == from_real && C::packed;
 
   const device float* table;
   threadgroup float* memory;
@@ -62,36 +61,10 @@ struct Halves {
         int v = round * Last::radix + r, k = Last::index(seat, round, r);
         Point even = get_point(memory, slot(v, position.index));
         Point odd = values[v] * rotated<2 * Last::radix>(root, r);
-        values[v] = even + odd;
-        if constexpr (joins_pairs) {
-          put_point(memory, slot(v, position.index), even - odd);
-        } else {
-          write_point(writer, k, values[v]);
-          write_point(writer, k + C::size, even - odd);
-        }
+        write_point(writer, k, even + odd);
+        write_point(writer, k + C::size, even - odd);
       }
     }
-    if constexpr (joins_pairs) write_joined(writer, seat);
-  }
-
-  // Each point of the lower half meets its mirror image, which is in the upper one.
-  MK_INLINE void write_joined(const thread Writer<C>& writer, Seat seat) thread {
-    barrier();
-    MK_UNROLL
-    for (int v = 0; v < Last::rounds * Last::radix; v++) {
-      if (!Last::has(seat, v / Last::radix)) continue;
-      int k = Last::index(seat, v / Last::radix, v % Last::radix);
-      Point mirror = values[v];
-      if (k > 0) mirror = upper(C::size - k);
-      write_pair_of_bins(writer, table, k, values[v], mirror);
-    }
-    if (seat.lane == 0) write_pair_of_bins(writer, table, C::size, upper(0), upper(0));
-  }
-
-  MK_INLINE Point upper(uint k) const thread {
-    uint j = k % Last::butterflies;
-    return get_point(memory,
-                     slot(int(j / C::lanes * Last::radix + k / Last::butterflies), j % C::lanes));
   }
 };
 

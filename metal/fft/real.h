@@ -40,15 +40,6 @@ MK_INLINE void write_point(const thread Writer<C>& writer, int k, Point x) {
   }
 }
 
-// From points k and C::points - k of a real line that is packed in pairs.
-template <typename C>
-MK_INLINE void write_pair_of_bins(const thread Writer<C>& writer, const device float* table, int k,
-                                  Point low, Point high) {
-  join_pairs<false>(low, high, point_at(table, C::pair_roots + k));
-  writer.element(k, low);
-  if (2 * k < C::points) writer.element(C::points - k, high);
-}
-
 // Writes a line whose points are in threadgroup memory, in order.
 template <typename C>
 MK_INLINE void write_points(const thread Writer<C>& writer, const threadgroup float* points,
@@ -61,7 +52,10 @@ MK_INLINE void write_points(const thread Writer<C>& writer, const threadgroup fl
     if (k >= count) continue;
     Point low = get_point(points, k);
     if constexpr (joins) {
-      write_pair_of_bins(writer, table, k, low, get_point(points, k == 0 ? 0 : C::points - k));
+      Point high = get_point(points, k == 0 ? 0 : C::points - k);
+      join_pairs<false>(low, high, point_at(table, C::pair_roots + k));
+      writer.element(k, low);
+      if (2 * k < C::points) writer.element(C::points - k, high);
     } else {
       write_point(writer, k, low);
     }

@@ -43,17 +43,22 @@ def test_every_length_to_512(backend, name):
 
 
 @pytest.mark.parametrize("name", OPS)
-def test_many_long_lines_take_one_pass(backend, name):
-    n = 22050 * (1 + ("r" in name))
-    if not backend.simulated_threads:
-        return check(name, n, 32 + 68 * backend.runs_gpu_kernels)
-    # With so few threads, a line is taken in halves from a tenth of that length on.
+def test_many_long_lines(backend, name):
+    if backend.simulated_threads:
+        pytest.skip("too slow here")
+    check(name, 22050 * (1 + ("r" in name)), 32 + 68 * backend.runs_gpu_kernels)
+
+
+@pytest.mark.parametrize("name", ["fft", "ifft"])
+def test_a_line_in_halves_takes_one_pass(backend, name):
+    if not backend.runs_gpu_kernels:
+        pytest.skip("the CPU takes no line in halves")
+    # With so few threads, a line is taken in halves from a tenth of the usual length on.
     small = dataclasses.replace(backend, limits=seam.GpuLimits(max_threads=64, cores=2))
-    n = n // 21 * 2
-    (launch,) = planned(lambda: getattr(mk.fft, name)(mx.ones((2, n)), n), small.limits, 64)
+    (launch,) = planned(lambda: getattr(mk.fft, name)(mx.ones((2, 2100))), small.limits, 64)
     assert "in_halves = true" in launch.config
     with small.active():
-        check(name, n, 2)
+        check(name, 2100, 2)
 
 
 @pytest.mark.parametrize("seed", range(24))

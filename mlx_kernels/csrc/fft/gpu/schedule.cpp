@@ -85,6 +85,29 @@ double narrowness(int bytes) {
       ->slowdown;
 }
 
+// How much longer than the estimate a line of two transforms, or of two halves, takes.
+double correction(const LineFft& line_fft, const Threadgroup& group, int resident, double crowding,
+                  const GpuLimits& limits) {
+  const auto& fitted = fitted_corrections;
+  if (!limits.is_tuned) return 1;
+  if (line_fft.in_halves) {
+    // Registers go to four simdgroups at a time, in steps of eight.
+    int registers = limits.registers / round_up(group.threads, 4 * simd_lanes) / 8 * 8;
+    int missing = std::max(2 * group.values + fitted.spare_in_halves - registers, 0);
+    return std::pow(fitted.missing_register, missing) *
+           std::pow(crowding, fitted.crowding_in_halves);
+  }
+  if (line_fft.size < fitted.least_size) return 1;
+  if (line_fft.algorithm != bluestein) return line_fft.algorithm == rader ? fitted.base : 1;
+  double uneven = std::ranges::count_if(
+      group.stages, [&](const GpuStage& stage) { return stage.butterflies % line_fft.lanes != 0; });
+  bool straddles = line_fft.lanes > simd_lanes && line_fft.lanes % simd_lanes != 0;
+  return fitted.base * (straddles ? fitted.partial_simdgroup : 1) *
+         std::pow(crowding, fitted.crowding) *
+         std::pow(fitted.uneven_stages, uneven / group.stages.size()) *
+         std::pow(fitted.lone_threadgroup, 1.0 / std::max(resident, 1));
+}
+
 double cost_of(const LineFft& line_fft, const Situation& situation, const Threadgroup& group,
                const GpuLimits& limits) {
   const auto& costs = gpu_point_costs;
@@ -141,7 +164,8 @@ double cost_of(const LineFft& line_fft, const Situation& situation, const Thread
                                                                          : penalties.crowded_along)
                     : group.values < 10 ? penalties.idle
                                         : 1;
-  return std::pow(std::pow(memory, overlap) + std::pow(work * crowding, overlap), 1 / overlap);
+  return std::pow(std::pow(memory, overlap) + std::pow(work * crowding, overlap), 1 / overlap) *
+         correction(line_fft, group, resident, crowding, limits);
 }
 
 // Lines for a threadgroup of about 128 threads, with few left over.
@@ -168,8 +192,7 @@ Threadgroup::Threadgroup(const LineFft& line_fft, const Situation& situation,
       values(0) {
   bool spread = is_spread(line_fft, situation);
   staged_in = line_fft.algorithm == rader || (spread && !situation.in_across);
-  staged_out = line_fft.algorithm == rader ||
-               (line_fft.packed && line_fft.kind == from_real && !line_fft.in_halves) ||
+  staged_out = line_fft.algorithm == rader || (line_fft.packed && line_fft.kind == from_real) ||
                (spread && !situation.out_across);
   for (GpuStage& stage : stages) {
     stage.across = spread || situation.out_across;

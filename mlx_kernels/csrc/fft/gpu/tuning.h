@@ -42,6 +42,18 @@ constexpr struct {
   double off_preferred_threads = 0.04;
 } layout_penalties;
 
+// Factors and exponents for lines that arithmetic limits, fitted by least squares to the times of
+// about 300 schedules on an H200.
+constexpr struct {
+  // For Bluestein's algorithm, from this size on. Rader's takes only the base.
+  int least_size = 512;
+  double base = 0.85, partial_simdgroup = 1.15, uneven_stages = 1.16, lone_threadgroup = 1.65;
+  double crowding = -0.46;
+  // For a line in halves.
+  int spare_in_halves = 40;
+  double missing_register = 1.011, crowding_in_halves = -0.2;
+} fitted_corrections;
+
 // The order of the norm that joins the times of memory and arithmetic, by the threadgroups that
 // share a core. The higher it is, the more the two overlap.
 constexpr struct {

@@ -81,8 +81,8 @@ std::vector<LineFft> line_fft_choices(int length, Kind kind, const Situation& si
     auto offer = [&](Algorithm algorithm, int size) {
       if (size <= longest) choices.push_back({kind, algorithm, length, packed, size});
     };
-    if (situation.allows_halves && !line_fft.halved() && points % 2 == 0 && is_smooth(points) &&
-        points >= longest && points <= 2 * longest)
+    if (situation.allows_halves && points % 2 == 0 && is_smooth(points) && points >= longest &&
+        points <= 2 * longest)
       choices.push_back({kind, stockham, length, packed, points / 2, true});
     if (points > longest) continue;
     if (is_smooth(points, machine.largest_radix())) offer(stockham, points);

@@ -56,8 +56,8 @@ class Search {
       Situation whole = whole_lines(job_);
       whole.is_one_of_many = has_many_lines();
       whole.allows_halves = whole.is_one_of_many && machine_.takes_halves() &&
-                            job_.purpose == Purpose::transform && !whole.has_bank &&
-                            !whole.in_across && !whole.out_across;
+                            job_.purpose == Purpose::transform && job_.kind == complex_to_complex &&
+                            !whole.has_bank && !whole.in_across && !whole.out_across;
       const LineFft& line_fft = best(job_.n, job_.kind, convolves, whole);
       offer({{line_fft}, job_.n, false, 1, line_fft.cost * waste()});
       if (job_.bank.bins > 0 || job_.purpose == Purpose::spectrum) return tree_;
