@@ -108,7 +108,14 @@ bool takes_fragments(const Problem& p, const GpuLimits& limits) {
 void add_product(Plan& plan, Problem p, const GpuLimits& limits) {
   p = oriented(p);
   Tiling t = (takes_fragments(p, limits) ? fragment_tiling : choose_tiling)(p, limits);
-  split_k(plan, p, t.fragments ? 1 : choose_splits(p, t, limits));
+  int64_t wanted_splits = t.fragments ? 1 : choose_splits(p, t, limits);
+  // With a mask there is less to read, so a larger group beats a few splits and their second
+  // launch.
+  if (limits.is_tuned && !t.along_k && !p.format && p.has(role_lhs_mask) && t.vectors == 1 &&
+      wanted_splits > 1 && wanted_splits <= splitting.most_joined &&
+      t.threads * splitting.most_joined <= limits.max_threads && tile_count(p, t) <= limits.cores)
+    t.threads *= splitting.most_joined, t.k_lanes *= splitting.most_joined, wanted_splits = 1;
+  split_k(plan, p, wanted_splits);
   int64_t splits = p.split_depth ? p.batch[0].extent : 1;
 
   auto covers = [](int block, int extent) { return block == 0 || block >= extent; };

@@ -24,7 +24,7 @@ constexpr struct {
 // A split costs a second launch, so each must have many rounds of loads to do.
 constexpr struct {
   int groups_per_core = 4, uneven_groups_per_core = 16;
-  int least_rounds = 8;
+  int least_rounds = 8, most_joined = 4;
 } splitting;
 
 constexpr struct {
