@@ -19,8 +19,7 @@ struct EpilogueRule {
       using Moments = Spread<V, I, Math>;
       s = Moments::not_enlarged(s);
       V scale = Moments::scale_of(s), anchor = s.c * scale;
-      V offset = Mode == rms_norm ? anchor + s.a : number(0);
-      V by = number(1) / Math::sqrt(s.d / s.b + offset * offset + ddof * scale * scale);
+      V by = number(1) / Math::sqrt(s.d / s.b + ddof * scale * scale);
       return EpilogueRule{-anchor, by, s.a, scale};
     }
     if constexpr (is_norm_gradient(Mode)) {

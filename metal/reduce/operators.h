@@ -42,7 +42,7 @@ template <int Slot, typename V, typename I, typename Math, int Mode = no_epilogu
           int Kind = real_values>
 struct Reducer {
   using S = State<V, I>;
-  using Moments = Spread<V, I, Math, Kind != moderate_values>;
+  using Moments = Spread<V, I, Math, Kind != moderate_values, Mode != rms_norm>;
   using Joint = Covariance<V, I, Math, Mode == layer_norm_gradient>;
   MK_CONST bool is_complex = Kind == complex_values;
   MK_CONST int Op = Slot != op_logsumexp    ? Slot

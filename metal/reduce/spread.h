@@ -7,6 +7,8 @@
 //
 // Without Rescales the scale is always 1. That saves a third of the time, so kernels start that
 // way, and take their values again if the state is not `in_range`.
+//
+// Without Centres, a and c stay 0, so d is the plain sum of the squares.
 #pragma once
 
 #include "metal/math/binary_scale.h"
@@ -15,7 +17,7 @@
 namespace mk {
 namespace reduce {
 
-template <typename V, typename I, typename Math, bool Rescales = true>
+template <typename V, typename I, typename Math, bool Rescales = true, bool Centres = true>
 struct Spread {
   using S = State<V, I>;
   using Scale = BinaryScale<V, Math>;
@@ -31,7 +33,7 @@ struct Spread {
     V first = values[Masked ? N - 1 : 0];
     MK_UNROLL
     for (int i = N - 2; Masked && i >= 0; i--) first = kept[i] ? values[i] : first;
-    s.c = s.b == number(0) ? first : s.c;
+    s.c = !Centres ? number(0) : s.b == number(0) ? first : s.c;
     S next = with_block<N, Masked>(s, values, kept);
     auto fits = in_range<true>(next);
     if (Rescales && !Math::in_every_lane(fits)) {
@@ -53,6 +55,7 @@ struct Spread {
                                  : lesser(scale, scale_of(t));
       s = rescaled(s, scale), t = rescaled(t, scale);
     }
+    if (!Centres) return with_squares(s, t.b, t.d);
     s.c = s.b == number(0) ? t.c : s.c;
     V gap = relative(t.c, s) + (t.a - s.a);
     return joined<true>(s, t.b == number(0) ? number(0) : gap, t.b, t.d);
@@ -103,7 +106,13 @@ struct Spread {
       if (Masked) x[i] = kept[i] ? x[i] : number(0);
       if (Masked) count = count + (kept[i] ? number(1) : number(0));
     }
-    V total = pairwise_sum<N>(x), squares = number(0);
+    V squares = number(0);
+    if constexpr (!Centres) {
+      MK_UNROLL
+      for (int i = 0; i < N; i++) squares = Math::multiply_add(x[i], x[i], squares);
+      return with_squares(s, count, squares);
+    }
+    V total = pairwise_sum<N>(x);
     V mean =
         Masked ? total * Math::reciprocal(count > number(0) ? count : number(1)) : total / count;
     MK_UNROLL
@@ -112,6 +121,10 @@ struct Spread {
       squares = Math::multiply_add(gap, gap, squares);
     }
     return joined<Masked>(s, mean - s.a, count, squares);
+  }
+
+  static MK_INLINE S with_squares(S s, V count, V squares) {
+    return S{number(0), s.b + count, number(0), s.d + squares, s.index};
   }
 
   // With `count` more values, whose mean lies `gap` above ours.

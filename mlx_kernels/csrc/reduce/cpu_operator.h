@@ -245,8 +245,8 @@ const OperatorKernel& operator_kernel(int op, Element work, Epilogue mode, Value
     if (op != Op) return operator_kernel<Op + 1>(op, work, mode, kind);
   } else if (mode >= min_gradient) {
     return with_mode<min_gradient>(mode, [&](auto constant) -> auto& {
-      // These all have one state.
-      return float_kernel<Op, normalizes(constant) ? var_gradient : constant()>(work, kind);
+      // These two have one state.
+      return float_kernel<Op, constant == layer_norm ? var_gradient : constant()>(work, kind);
     });
   }
   if constexpr (Op >= op_prod && Op < op_mean && Op != op_absmax) {
