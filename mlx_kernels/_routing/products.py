@@ -1,4 +1,7 @@
-"""The entries of the matrix products. A product's size is that of its larger operand."""
+"""The entries of the matrix products.
+
+A product's size is that of its larger operand, and grows with its rows past those that are timed.
+"""
 
 import functools
 import math
@@ -18,7 +21,13 @@ _SAMPLE_EXPERTS = 8
 
 def _facts(stock: Stock, a: mx.array, b: mx.array, masks: str = "") -> Facts:
     rows = min(a.size, b.size) // max(a.shape[-1], 1)
-    return Facts(stock, mx.result_type(a, b), _by_rows(rows) + masks, max(a.size, b.size))
+    return Facts(
+        stock, mx.result_type(a, b), _by_rows(rows) + masks, _work(max(a.size, b.size), rows)
+    )
+
+
+def _work(size: int, rows: int) -> int:
+    return size * max(rows, _SAMPLE_ROWS[-1]) // _SAMPLE_ROWS[-1]
 
 
 def _by_rows(rows: int) -> str:
@@ -120,8 +129,8 @@ def _quantized_facts(
 ) -> Facts:
     # It drops the batch axes of w if x has none.
     stock = Stock.WRONG if w.ndim > 2 >= x.ndim else Stock.RIGHT
-    kind = _by_rows(math.prod(x.shape[:-1] if w.ndim == 2 else x.shape[-2:-1]))
-    return Facts(stock, _packed_dtype(x, scales), kind, 8 * w.size)
+    rows = math.prod(x.shape[:-1] if w.ndim == 2 else x.shape[-2:-1])
+    return Facts(stock, _packed_dtype(x, scales), _by_rows(rows), _work(8 * w.size, rows))
 
 
 def _quantized_samples(size: int) -> Iterator[Arguments]:

@@ -9,6 +9,7 @@ import mlx.core as mx
 from mlx_kernels import reduce
 from mlx_kernels._arguments import FLOATS
 from mlx_kernels._routing.entry import (
+    HALVES,
     INEXACT,
     Arguments,
     BackEnd,
@@ -26,7 +27,11 @@ _WHOLE = (mx.bool_, mx.int32, mx.uint32)
 def _entry(*names: str, right_in: Sequence[mx.Dtype] = (), adds: bool = False) -> Entry:
     name = names[0]
 
-    def facts(back_end: BackEnd, a: mx.array, /, axis: Any = None, *_: Any, **__: Any) -> Facts:
+    def facts(
+        back_end: BackEnd, a: mx.array, /, axis: Any = None, *_: Any, **options: Any
+    ) -> Facts:
+        # Stock MLX then computes a softmax in float32.
+        dtype = mx.float32 if options.get("precise") is True and a.dtype in HALVES else a.dtype
         axes = range(a.ndim) if axis is None else axis if isinstance(axis, Sequence) else [axis]
         length = math.prod(a.shape[one] for one in axes)
         along_rows = not axes or a.ndim - 1 in axes or -1 in axes
@@ -34,14 +39,14 @@ def _entry(*names: str, right_in: Sequence[mx.Dtype] = (), adds: bool = False) -
         drifts = adds and back_end == "cpu" and length > _LONGEST_RIGHT_CPU_SUM
         if keeps_dtype and a.dtype not in INEXACT:
             stock = Stock.NEEDED
-        elif a.dtype not in right_in or a.size == 0 or (drifts and a.dtype in INEXACT):
+        elif dtype not in right_in or a.size == 0 or (drifts and a.dtype in INEXACT):
             stock = Stock.WRONG
         else:
             # It has fused kernels for the last axis alone.
             fused = name not in ("softmax", "logsumexp") or length == a.shape[-1] * along_rows
             stock = Stock.RIGHT if fused else Stock.WASTEFUL
         rows = "short rows" if length < 128 else "rows" if length < 8192 else "long rows"
-        return Facts(stock, a.dtype, rows if along_rows else "columns", a.size)
+        return Facts(stock, dtype, rows if along_rows else "columns", a.size)
 
     def samples(size: int) -> Iterator[Arguments]:
         short, usual = min(32, size), min(1024, size)

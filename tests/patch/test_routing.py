@@ -47,6 +47,7 @@ STOCKS_ON_ANY_MAC = {
     "max": lambda: HALF.max(-1),
     "argmin": lambda: HALF.argmin(),
     "softmax": lambda: mx.softmax(X, -1),
+    "precise softmax": lambda: mx.softmax(HALF, -1, precise=True),
     "hadamard": lambda: mx.hadamard_transform(X),
     "ifft": lambda: mx.fft.ifft(X),
     "rfft": lambda: mx.fft.rfft(X),
@@ -107,6 +108,15 @@ def test_remembered_choice_follows_shapes_values_and_transforms():
             assert list(map(is_ours, calls)) == [False, True, True, False, True]
             assert is_ours(traced(lambda x: x.max(1))())
     assert "this machine's table" in mk.route(mx.max, X, 1).reason
+
+
+def test_a_product_with_more_rows_is_in_a_larger_class():
+    rows = {"matmul": {"float32, many rows": {1: "ours", 1 << 21: "stock"}}}
+    table.save(rows, "cpu", table.saved_path("cpu"))
+    sides = [
+        mk.route(mx.matmul, mx.ones((n, 1024)), mx.ones((1024, 1024))).side for n in (256, 512)
+    ]
+    assert sides == ["ours", "stock"]
 
 
 @pytest.mark.parametrize("name", ["sum", "mean", "max", "min", "argmax", "argmin", "logsumexp"])
