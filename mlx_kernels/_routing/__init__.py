@@ -141,9 +141,9 @@ def _route(path: str, stock: Function, arguments: Arguments, options: dict[str, 
             return False
         return True
 
+    if wanted.side == "stock" and takes(stock):
+        return wanted
     # If both refuse, the error should be MLX's own.
     if not takes(one.ops[path]):
         return Route("stock", "we do not take these arguments")
-    if wanted.side == "stock" and not takes(stock):
-        return Route("ours", "stock MLX refuses this call")
-    return wanted
+    return wanted if wanted.side == "ours" else Route("ours", "stock MLX refuses this call")

@@ -163,9 +163,9 @@ def packed_product(rng: Generator, size: int) -> Call:
     rows, dtype = int(rng.choice([1, between(rng, 2, min(size / k, most / 4))])), mx.bfloat16
     mx.eval(weight := mx.quantize((mx.random.normal((n, k)) / k**0.5).astype(dtype)))
     ops = _namesake("quantized_matmul", *weight)
-    return Call(
-        f"quantized_matmul by {n}", (rows, k), dtype, *ops, 1 + n / k + n / rows / 4, ("vmap",)
-    )
+    # On CUDA, stock MLX crashes on a lone row that does not start at an aligned address.
+    lacks = ("vmap", "sliced") if on_gpu() and rows == 1 else ("vmap",)
+    return Call(f"quantized_matmul by {n}", (rows, k), dtype, *ops, 1 + n / k + n / rows / 4, lacks)
 
 
 def attention(rng: Generator, size: int) -> Call:
