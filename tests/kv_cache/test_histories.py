@@ -119,11 +119,18 @@ def test_max_kv_size_keeps_the_first_tokens(kept, converted_after):
         history.add([1])
 
 
-def test_a_prompt_does_not_stay_in_memory():
-    cache, before = lm.RotatedKVCache(4), mx.get_active_memory()
-    rows = mx.ones((1, 2, 2048, 64)) + 1
-    fetched = cache.update_and_fetch(rows, rows)
-    mx.eval(base.scaled_dot_product_attention(rows, *fetched, cache, SCALE, "causal"))
+@pytest.mark.parametrize(
+    ("kept", "chunks"),
+    [(None, [2048]), (512, [256, 256, *[1] * 40]), (32, [1] * 320)],
+    ids=["prompt", "window", "window of exact tokens"],
+)
+def test_memory_is_what_nbytes_says(kept, chunks):
+    mx.synchronize()
+    cache, before = lm.RotatedKVCache(4, window_size=kept), mx.get_active_memory()
+    for count in chunks:
+        rows = mx.ones((1, 8, count, 64)) + 1
+        fetched = cache.update_and_fetch(rows, rows)
+        mx.eval(base.scaled_dot_product_attention(rows, *fetched, cache, SCALE, "causal"))
     del rows, fetched
     mx.synchronize()
     assert mx.get_active_memory() - before < 1.1 * cache.nbytes
