@@ -80,6 +80,7 @@ struct Schedule {
   // One that is not below the count of keys is none.
   MK_INLINE uint key_of(uint column) const thread {
     if constexpr (C::listed) {
+      if (columns() == 0) return ~0u;
       uint key = uint(arrays.indices[arrays.at(role_indices, 0, first_row / C::packed_heads,
                                                min(column, columns() - 1))]);
       return column < columns() ? key : ~0u;

@@ -67,7 +67,7 @@ def case(name, heads, lengths, sizes=(32, 32), batch=1, dtypes=(), resized=(), *
     if length := options.pop("documents", None):
         operands["query_ids"] = documents((batch, queries), length)
         operands["key_ids"] = documents((batch, keys), length)
-    if listed := options.pop("listed", None):
+    if (listed := options.pop("listed", None)) is not None:
         operands["indices"] = Operand(
             (batch, queries, listed),
             dtype=mx.int32,

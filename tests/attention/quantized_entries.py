@@ -101,6 +101,7 @@ ENTRY = Entry(
         case("prompt", (2, 1), (140, 200), (128, 128), group=128, causal=True),
         case("odd-runs", (2, 2), (70, 100), (96, 160), bits=(3, 8), seen=True, dtypes=F16),
         case("wide", (2, 1), (70, 100), (256, 256), bits=(8, 6), group=64, window_size=40),
+        case("decoding-empty-list", (4, 1), (1, 90), (64, 64), listed=0, dtypes=BF16),
         case("listed-latent", (16, 1), (2, 200), (576, 512), group=64, listed=70, dtypes=BF16),
     ],
     random_case=random_case,

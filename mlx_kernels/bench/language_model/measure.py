@@ -4,6 +4,7 @@ import itertools
 import statistics
 import time
 from collections.abc import Callable, Iterable
+from pydoc_data.topics import topics
 from typing import Any, NamedTuple
 
 import mlx.core as mx
@@ -102,6 +103,11 @@ def lora_step(model: Any, tokens: mx.array) -> Callable[[], None]:
 
     compiled = mx.compile(update, inputs=state, outputs=state)
     return lambda: mx.eval(compiled(tokens[None], mx.array([[0, tokens.size]])), state)
+
+
+def long_text(tokenizer: Any, tokens: int) -> mx.array:
+    """On a few hundred tokens, chance moves a quantized cache's perplexity by several percent."""
+    return mx.array(tokenizer.encode(topics["import"] + topics["execmodel"]))[:tokens]
 
 
 def perplexity(model: Any, tokens: mx.array, decoding: bool = False, cache: Any = None) -> float:
