@@ -100,7 +100,7 @@ class RotatedKVCache(CacheList):  # type: ignore[misc]
             self._recent = [_last_tokens(rows[:, :, :0]) for rows in (keys, values)]
         count = self._visible + keys.shape[2]
         pairs = zip(self._recent, (keys, values), strict=True)
-        self._recent = [mx.concatenate(pair, 2) for pair in pairs]
+        self._recent = [mx.concatenate([old, new], 2) for old, new in pairs]
         older, recent = self._older_and_recent()
         # A window that keeps its first tokens slides only as it is packed.
         if self._waiting >= _RECENT or self._first_tokens_kept:
@@ -268,10 +268,11 @@ class RotatedKVCache(CacheList):  # type: ignore[misc]
 
     def _unpack_recent(self) -> None:
         """Fills up `_recent` with rounded tokens, where the exact ones are gone."""
-        triples = zip(*map(_in_order, self.caches), strict=True)
+        triples = zip(*(map(_last_tokens, _in_order(part)) for part in self.caches), strict=True)
+        widths = self.key_bits, self.value_bits
         rounded = [
-            rotate(mx.dequantize(*map(_last_tokens, triple), self.group_size, bits))
-            for triple, bits in zip(triples, (self.key_bits, self.value_bits), strict=True)
+            rotate(mx.dequantize(words, scales, biases, self.group_size, bits))
+            for (words, scales, biases), bits in zip(triples, widths, strict=True)
         ]
         for rows, exact in zip(rounded, self._recent, strict=False):
             rows[:, :, _RECENT - exact.shape[2] :] = exact
@@ -283,7 +284,7 @@ class RotatedKVCache(CacheList):  # type: ignore[misc]
             count = packed[0][0].shape[2] if packed else 0
             dropped_any = count < self.caches[0].size()
             exact = min(_RECENT, count - self._first_tokens_kept * dropped_any)
-            older = [[rows[:, :, : count - exact] for rows in pair] for pair in packed]
+            older: list[Pair] = [[rows[:, :, : count - exact] for rows in pair] for pair in packed]
             self._older = older if count > exact else [], exact
         older, exact = self._older
         if exact == _RECENT:
@@ -316,7 +317,7 @@ class RotatedKVCache(CacheList):  # type: ignore[misc]
             or [mx.zeros((mx.array(member.offset).size, *a.shape[1:]), a.dtype) for a in model]
             for member in members
         )
-        return [mx.concatenate(rows) for rows in zip(*pairs, strict=True)]
+        return [mx.concatenate(list(rows)) for rows in zip(*pairs, strict=True)]
 
     def _with(self, parts: Any, recent: Pair) -> Self:
         result = copy.copy(self)

@@ -62,7 +62,7 @@ def _rows_of(name: str, form: str, kind: str, llama_cpp: Path | None) -> Iterato
     }
     with patch():
         quality = {OURS: measure.perplexity(model, text[:SCORED_TOKENS]), **stock}
-        caches = []
+        caches: list[Row] = []
         if form == "bfloat16":
             caches += _cache_rows(model, model_name, tokenizer)
             caches.append(_cache_speeds(model, model_name, tokenizer))
