@@ -105,10 +105,10 @@ class RotatedKVCache(CacheList):  # type: ignore[misc]
         # A window that keeps its first tokens slides only as it is packed.
         if self._waiting >= _RECENT or self._first_tokens_kept:
             self._pack_waiting()
-        if keys.shape[2] >= _RECENT or not (older or self._waiting):
-            # Otherwise the graph holds these tokens, unpacked, until attention reads the codes.
-            kept = [rows for part in self.caches for rows in (part.keys, part.values)]
-            recent = mx.depends(list(recent), [*kept, *self._recent])
+            if keys.shape[2] >= _RECENT or not older:
+                # Otherwise the graph holds these tokens, unpacked, until attention reads the codes.
+                kept = [rows for part in self.caches for rows in (part.keys, part.values)]
+                recent = mx.depends(list(recent), [*kept, *self._recent])
         self._fetched_count = count
         return self._fetched(older, recent)
 
@@ -329,6 +329,7 @@ def _in_order(cache: Any) -> Any:
     """The tokens of one of mlx-lm's caches that the next one sees, oldest first."""
     if not hasattr(cache, "max_size"):
         return cache.keys_and_values()
+    # A window that is already in order is sliced, since decoding would hold a copy of it.
     state = vars(cache)
     if state["_idx"] == cache.keys.shape[2] and not (state.get("keep") or state.get("rotated")):
         first = max(cache.keys.shape[2] + 1 - cache.max_size, 0)
