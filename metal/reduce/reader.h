@@ -5,7 +5,7 @@
 #pragma once
 
 #include "metal/math/complex.h"
-#include "metal/portable/wide.h"
+#include "metal/portable/held.h"
 #include "metal/reduce/params.h"
 
 namespace mk {
@@ -16,6 +16,7 @@ struct Reader {
   using Index = typename C::Index;
   using Part = typename C::In;
   using In = typename Either<C::complex, Complex<float>, Part>::Type;
+  using Value = typename Held<Part, C::chunk>::Value;
   MK_CONST int step_values = C::across ? 1 : C::chunk;
   MK_CONST int block_values = C::batch * step_values;
   MK_CONST int walks = C::across ? 1 : C::rows;
@@ -30,9 +31,9 @@ struct Reader {
   Index head;  // with C::peels, the values before the row's first aligned chunk
   Place starts[walks];
   float row_weights[C::rows];
-  Pack<In, C::chunk> packs[walks][C::batch];
-  Pack<typename C::Where, C::chunk> selected[walks][C::batch];
-  Pack<typename C::Weight, C::chunk> weights[walks][C::batch];
+  Held<In, C::chunk> packs[walks][C::batch];
+  Held<typename C::Where, C::chunk> selected[walks][C::batch];
+  Held<typename C::Weight, C::chunk> weights[walks][C::batch];
 
   MK_INLINE void start(Index tile, uint index) thread {
     constexpr uint slots = C::threads / C::lanes;
@@ -83,17 +84,17 @@ struct Reader {
       Index step = first + i % C::batch * C::lanes;
       Place at =
           place(i / C::batch, !Ragged || always_exists(i % C::batch) || step < end ? step : first);
-      packs[i / C::batch][i % C::batch] =
+      packs[i / C::batch][i % C::batch].hold(
           from_stash ? read_pack<C::chunk>(stash_slot(first, i))
-                     : load_stepped<C::chunk, C::aligned ? 1 : -1>(in + at.in, 1);
+                     : load_stepped<C::chunk, C::aligned ? 1 : -1>(in + at.in, 1));
       constant Dim& inner = params->dims[C::across ? 0 : C::kept_rank];
       if constexpr (C::has_where || has_second(C::epilogue)) {
-        selected[i / C::batch][i % C::batch] =
-            load_stepped<C::chunk, C::where_step>(where + at.where, inner.where_stride);
+        selected[i / C::batch][i % C::batch].hold(
+            load_stepped<C::chunk, C::where_step>(where + at.where, inner.where_stride));
       }
       if constexpr (weighs_values(C::epilogue)) {
-        weights[i / C::batch][i % C::batch] =
-            load_stepped<C::chunk, C::weight_step>(weight + at.weight, inner.weight_stride);
+        weights[i / C::batch][i % C::batch].hold(
+            load_stepped<C::chunk, C::weight_step>(weight + at.weight, inner.weight_stride));
       }
     }
   }
@@ -107,9 +108,9 @@ struct Reader {
 
   // Entry i of a row's block.
   template <typename T>
-  static MK_INLINE T entry(const thread Pack<T, C::chunk> (&block)[walks][C::batch], int row,
-                           int i) {
-    return C::across ? block[0][i].values[row] : block[row][i / C::chunk].values[i % C::chunk];
+  static MK_INLINE typename T::Value entry(const thread T (&block)[walks][C::batch], int row,
+                                           int i) {
+    return C::across ? block[0][i].at(row) : block[row][i / C::chunk].at(i % C::chunk);
   }
   MK_INLINE bool is_selected(int row, int i) const thread {
     if constexpr (C::has_where) return entry(selected, row, i);
@@ -123,7 +124,8 @@ struct Reader {
     return 1.0f;
   }
 
-  static MK_INLINE void take(In x, thread Part& value, thread float& beside) {
+  template <typename From, typename To>
+  static MK_INLINE void take(From x, thread To& value, thread float& beside) {
     if constexpr (C::complex) {
       value = x.re, beside = x.im;
     } else {
@@ -136,11 +138,11 @@ struct Reader {
     load<Ragged>(first, end);
     if (is_stashed(first)) {
       MK_UNROLL
-      for (int i = 0; i < C::batch; i++) write_pack(packs[0][i], stash_slot(first, i));
+      for (int i = 0; i < C::batch; i++) write_pack(packs[0][i].pack(), stash_slot(first, i));
     }
     MK_UNROLL
     for (int row = 0; row < C::rows; row++) {
-      Part values[block_values];
+      Value values[block_values];
       bool kept[block_values];
       uint indices[block_values];
       float beside[block_values];

@@ -31,6 +31,13 @@ bool is_light(const Settings& settings, const Problem& p) {
          p.reduced.size() == 1 && info(p.in).bytes < 8;
 }
 
+// Whether its further inputs, held two to a register, leave room for more threads on a core.
+bool holds_pairs(const Settings& settings, const Problem& p, const Tiling& t) {
+  bool of_softmax = sums_weights(settings.epilogue) && !is_norm_gradient(settings.epilogue);
+  return info(p.in).bytes == 2 && t.chunk == 8 &&
+         (normalizes(settings.epilogue) || (of_softmax && !p.has_where));
+}
+
 int usual_loads(int chunk, int bytes) {
   return chunk * bytes == 16 ? block_loads.of_16_bytes
          : chunk > 1         ? block_loads.of_several_values
@@ -53,7 +60,11 @@ void make_room_for_row(Tiling& t, const Settings& settings, const Problem& p,
                        const GpuLimits& limits) {
   int64_t row_bytes = p.length * info(p.in).bytes;
   t.stash_room = room_among(3, limits);
-  if (t.steps <= 4 * t.batch * t.threads || row_bytes > gpu_tuning.most_stashed_row_bytes) return;
+  if (t.steps <= 4 * t.batch * t.threads) {
+    if (holds_pairs(settings, p, t)) t.registers = thread_registers.with_more_state;
+    return;
+  }
+  if (row_bytes > gpu_tuning.most_stashed_row_bytes) return;
   int groups = row_bytes < room_among(2, limits) ? 2 : 1;
   if (t.registers < thread_registers.with_more_inputs) t.registers = thread_registers.plain;
   t.threads = std::clamp<int>(power_below(limits.registers / t.registers / groups), t.threads,
