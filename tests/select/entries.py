@@ -129,6 +129,10 @@ ENTRIES = [
         [typical(k=4)],
         [
             *regimes(lambda length: {"k": min(length, 50)}),
+            *(
+                case(f"few-of-{name}", SHAPES[name], k=k)
+                for name, k in (("lanes", 20), ("simdgroup", 7))
+            ),
             case("hundreds", (3, 5001), F32, k=300),
             case("no-rows", (0, 5), F32, k=2),
             case("flattened", (3, 4), F32, k=1, axis=None),

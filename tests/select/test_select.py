@@ -50,11 +50,19 @@ def test_ranks_are_exact(backend, length):
     np.testing.assert_allclose(mk.median(a, 1), np.median(rows.astype(float), 1), 2e-7)
 
 
-@pytest.mark.parametrize(("length", "k"), [(1100, 1), (3003, 37), (50000, 256)])
-def test_first_few_of_a_long_row_are_exact(backend, length, k):
+@pytest.mark.parametrize(
+    ("length", "k"), [(99, 32), (1000, 16), (1100, 1), (3003, 37), (50000, 256)]
+)
+def test_first_few_are_exact(backend, length, k):
     rows = awkward_rows(length)
     indices = mk.topk(mx.array(rows), k, return_indices=True)[1]
     np.testing.assert_array_equal(indices, reference.descending_order(rows)[:, :k])
+
+
+def test_least_integer_is_not_taken_for_a_missing_value(backend):
+    rows = np.random.default_rng(0).choice(np.array([-(2**31), 0, 2**31 - 1], np.int32), (9, 21))
+    indices = mk.topk(mx.array(rows), 21, return_indices=True)[1]
+    np.testing.assert_array_equal(indices, np.argsort(-rows.astype(np.int64), kind="stable"))
 
 
 @pytest.mark.parametrize("length", LENGTHS)

@@ -9,7 +9,8 @@ namespace mk::selection {
 
 namespace {
 
-constexpr int split_threads = 256, split_digit_bits = 8, scan_words = 2 * simd_lanes;
+constexpr int register_threads = 128, split_threads = 256, split_digit_bits = 8;
+constexpr int scan_words = 2 * simd_lanes;
 
 constexpr int words_of_histogram(int digit_bits) {
   return scan_words + (1 << digit_bits) + 1;
@@ -30,7 +31,7 @@ class Planner {
                             : kind_ == kind_argpartition ? Element::u32
                                                          : bits_);
     if (kind_ == kind_top) {
-      if (add_by_runs(out)) return plan_;
+      if (add_by_turns(out) || add_by_runs(out)) return plan_;
       Entries chosen = new_entries();
       add_selection({chosen[0], chosen[1], chosen[1], chosen[1]});
       add_sort(chosen, {out, output(1, Element::u32)});
@@ -103,7 +104,42 @@ class Planner {
     return power_dividing(bits);
   }
 
-  // Returns whether that way suits the problem. See metal/select/by_runs.h.
+  int longest_run() const { return gpu_tuning.longest_run * 4 / info(key_).bytes; }
+  bool fits_in_registers() const { return int64_t(header_.length) <= simd_lanes * longest_run(); }
+
+  // How a row is spread over registers. With few rows, more lanes take each.
+  struct Lanes {
+    int team, run;
+  };
+  Lanes lanes_of_row(int usual_run) const {
+    int64_t length = header_.length;
+    int64_t wanted = std::max(ceil_div(length, usual_run), limits_.cores * 128 / header_.rows);
+    int team = std::min<int64_t>(power_above(std::min(wanted, length)), simd_lanes);
+    return {team, int(power_above(ceil_div(length, team)))};
+  }
+
+  void add_in_registers(Launch launch, Lanes lanes) {
+    launch.registers = std::max(64, 4 * lanes.run);
+    add(launch, ceil_div(header_.rows * lanes.team, launch.threads), launch.threads * lanes.run);
+  }
+
+  // These two return whether their way suits the problem. See their files in metal/select/.
+  bool add_by_turns(Binding out) {
+    int most = int64_t(header_.length) < by_runs_tuning.shortest_row
+                   ? by_turns_tuning.most_of_shortest_rows
+                   : by_turns_tuning.most_chosen;
+    if (!fits_in_registers() || p_.settings.count > most) return false;
+    Lanes lanes = lanes_of_row(longest_run());
+    Launch launch = start_launch("by_turns", "by_turns", register_threads, lanes.run, bits_, bits_);
+    launch.config.number("team", lanes.team)
+        .number("width", vector_width(lanes.run))
+        .flag("has_where", false)
+        .flag("is_last", true);
+    launch.bind({out, output(1, Element::u32)});
+    add_in_registers(launch, lanes);
+    return true;
+  }
+
   bool add_by_runs(Binding out) {
     const auto& tuning = by_runs_tuning;
     int64_t length = header_.length, count = p_.settings.count;
@@ -169,15 +205,10 @@ class Planner {
       return launch;
     };
 
-    int longest_run = gpu_tuning.longest_run * 4 / info(key_).bytes;
-    if (length <= simd_lanes * longest_run) {
-      // With few rows, more lanes take each.
-      int64_t wanted = std::max(ceil_div(length, gpu_tuning.usual_run), limits_.cores * 128 / rows);
-      int team = std::min<int64_t>(power_above(std::min(wanted, length)), simd_lanes);
-      int run = power_above(ceil_div(length, team)), threads = 128;
-      Launch launch = start("in_registers", threads, team, run, 1, outputs[0]);
-      launch.registers = std::max(64, 4 * run);
-      return add(launch, ceil_div(rows * team, threads), threads * run);
+    if (fits_in_registers()) {
+      Lanes lanes = lanes_of_row(gpu_tuning.usual_run);
+      return add_in_registers(
+          start("in_registers", register_threads, lanes.team, lanes.run, 1, outputs[0]), lanes);
     }
 
     // Each split reads the histograms of all.

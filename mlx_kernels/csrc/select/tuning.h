@@ -21,6 +21,11 @@ constexpr struct {
   int sorted_tile = 2048;
 } gpu_tuning;
 
+// For the first few of a row that fits in registers.
+constexpr struct {
+  int most_chosen = 16, most_of_shortest_rows = 32;  // the latter are too short for by_runs
+} by_turns_tuning;
+
 // For the first few of a long row.
 constexpr struct {
   int most_chosen = 256, shortest_row = 512, longest_lone_row = 1 << 18;
