@@ -129,6 +129,8 @@ class Planner {
                          t.threads() / simd_lanes;
     int64_t splits = std::min<int64_t>(limits_.cores * t.simdgroups_per_core / simdgroups,
                                        steps / gpu_tuning.least_split_steps);
+    int64_t bytes = steps * t.step * (p.key_size + p.value_size) * info(p.element()).bytes;
+    if (limits_.is_tuned && bytes <= gpu_tuning.most_unsplit_bytes) splits = 1;
     if (splits < 2) return add_pass(p, Pass::forward, out, lse);
 
     int64_t split_steps = ceil_div(steps, splits), rows = p.batch_count() * p.heads * p.queries;

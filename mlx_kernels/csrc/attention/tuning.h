@@ -32,6 +32,7 @@ constexpr struct {
   int64_t bunch_bytes = 16 << 20;  // of keys and values that stay in the cache while rows pass
   // Keys are split until the cores have this many simdgroups each, but not below this many steps.
   int simdgroups_per_core = 4, packed_simdgroups_per_core = 8, least_split_steps = 2;
+  int most_unsplit_bytes = 128 << 10;  // of a head, which one group reads faster than two launch
 } gpu_tuning;
 
 // For few rows over packed keys, which are decoded in registers.
