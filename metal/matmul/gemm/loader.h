@@ -32,13 +32,10 @@ struct Loader {
                        uint index) thread {
     row = index / per_row;
     column = index % per_row * chunk;
-    // Lines past the edge repeat the last ones. Their results are never stored.
-    uint last =
-        (extent(operands) - 1) / (Shape::along_k ? 1 : chunk) * (Shape::along_k ? 1 : chunk);
     MK_UNROLL
     for (int i = 0; i < line_count; i++) {
       uint line = Shape::along_k ? (row + i * row_step) % Shape::lines : column;
-      lines[i] = min(IsWide ? tile.column(line) : tile.first_row + line, last);
+      lines[i] = IsWide ? tile.column(line) : tile.first_row + line;
     }
   }
 
@@ -62,7 +59,9 @@ struct Loader {
     for (int i = 0; i < count; i++) {
       uint line = lines[Shape::along_k ? i : 0];
       uint depth = Shape::along_k ? step.depth(column) : step.depth(i * row_step, row, row_step);
-      bool present = depth < operands.k();
+      // Reading the last line again in place of those past the edge would make all cores queue for
+      // it.
+      bool present = depth < operands.k() && line < extent(operands);
       if (IsWide && C::has_rhs_mask) present = present && operands.rhs_scale(depth, line) != 0.0f;
       if (!IsWide && C::stack > 1) present = present && operands.lhs_scale(line, depth) != 0.0f;
       const device T* source =
