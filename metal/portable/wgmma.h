@@ -56,6 +56,16 @@ MK_INLINE uint64_t describe_tile(const T* tile, uint line, uint k) {
 MK_WARPGROUP_PRODUCTS(bfloat, "bf16")
 MK_WARPGROUP_PRODUCTS(half, "f16")
 
+// Any other multiple of 16 lines of B, which must lie along k, goes in powers of two.
+template <int TransposeA, int TransposeB, int Adds = 1, typename T, int Tiles>
+MK_INLINE void warpgroup_product(T, float (&sums)[Tiles][4], uint64_t a, uint64_t b) {
+  static_assert(!TransposeB, "a piece of B starts at a whole number of its rows");
+  constexpr int first = Tiles > 16 ? 16 : Tiles > 8 ? 8 : Tiles > 4 ? 4 : 2;
+  warpgroup_product<TransposeA, 0, Adds>(T(), reinterpret_cast<float (&)[first][4]>(sums), a, b);
+  warpgroup_product<TransposeA, 0, Adds>(
+      T(), reinterpret_cast<float (&)[Tiles - first][4]>(sums[first]), a, b + first * (1024 >> 4));
+}
+
 // The same with A in registers.
 #define MK_WARPGROUP_PRODUCT_OF_FRAGMENTS(Type, ptx, N, operands)                              \
   template <int TransposeB, int Adds = 1>                                                      \

@@ -1,5 +1,7 @@
 """What the harness does not cover of the products on packed weights and on experts."""
 
+import re
+
 import mlx.core as mx
 import numpy as np
 import pytest
@@ -90,6 +92,24 @@ def test_vector_and_slices_of_a_fused_weight(backend):
     x, parts = normal(128), (w[1:, 7:47, 6:18], scales[1:, 7:47, 1:3], biases[1:, 7:47, 1:3])
     expected = reference.quantized_matmul(*map(to_numpy, (x, *parts)), bits=3)
     assert_close(mk.quantized_matmul(x, *parts, bits=3), expected)
+
+
+@pytest.mark.skipif(not mx.cuda.is_available(), reason="only Hopper has these tiles")
+@pytest.mark.parametrize("rows", range(50, 330, 32))
+@pytest.mark.parametrize(("outputs", "inputs"), [(16001, 192), (3500, 4096)])
+def test_every_height_of_a_tile(rows, outputs, inputs):
+    x = normal(rows, inputs, dtype=mx.bfloat16)
+    parts = mx.quantize(normal(outputs, inputs, dtype=mx.bfloat16))
+    expected = reference.quantized_matmul(*map(to_numpy, (x, *parts)))
+    assert_close(mk.quantized_matmul(x, *parts), expected)
+
+
+@pytest.mark.parametrize(("rows", "groups"), [(160, 128), (256, 128), (300, 256)])
+def test_tiles_are_as_tall_as_the_rows_need(rows, groups):
+    x, parts = zeros(rows, 4096, dtype=mx.bfloat16), packed_zeros(16384, 4096)
+    [launch] = planned(lambda: mk.quantized_matmul(x, *parts), H100)
+    height = int(re.search(r"narrow = (\d+)", launch.metal_source)[1])
+    assert launch.groups == groups and 0 <= height * groups // 128 - rows < 32
 
 
 @pytest.mark.parametrize("limits", [APPLE, H100], ids=["apple", "h100"])

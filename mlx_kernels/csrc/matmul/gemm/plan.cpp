@@ -1,5 +1,6 @@
 #include "csrc/matmul/gemm/plan.h"
 
+#include "csrc/matmul/gemm/quantized_tiling.h"
 #include "csrc/matmul/gemm/realign.h"
 #include "csrc/matmul/gemm/tuning.h"
 #include "csrc/matmul/gemm/unpack.h"
@@ -72,12 +73,12 @@ Tiling wgmma_tiling(const Problem& p, int narrow) {
   if (p.format) return p.segmented ? tilings.quantized_segments : tilings.quantized;
   if (scales_steps(p)) return narrow == 128 ? tilings.scaled_128 : tilings.scaled;
   if (narrow == 128) return skips ? tilings.masked_128 : tilings.dense_128;
+  // Wide tiles must be many, and full unless they save stacked rows from loading them again.
+  bool suits_wide_tiles = narrow == 64 && p.n >= gpu_tuning.least_columns_for_wide_tiles &&
+                          (p.blocks.m < 64 || p.n % tilings.other_64.wide == 0);
+  if (p.has(role_lhs_mask) && !p.has(role_out_mask) && !suits_wide_tiles) return tilings.lhs_masked;
   if (narrow < 64) return tilings.under_64;
   return p.has(role_out_mask) ? tilings.out_masked_64 : tilings.other_64;
-}
-
-int64_t tile_count(const Problem& p, const Tiling& t) {
-  return p.batch_count() * ceil_div(p.m, t.narrow) * ceil_div(p.n, t.wide);
 }
 
 // Small blocks are bound by loading the wide tile, so block rows share it, with zeros for the
@@ -118,6 +119,15 @@ Tiling choose_tiling(const Problem& p, int rows, bool wgmma, const GpuLimits& li
   return t;
 }
 
+// Splits k while cores would be idle.
+SplitTiling with_splits(const Problem& p, const Tiling& t, const GpuLimits& limits) {
+  int64_t tiles = tile_count(p, t);
+  if (!limits.is_tuned)
+    return {t, std::min(ceil_div(limits.cores, tiles), p.k / gpu_tuning.least_untuned_split_depth)};
+  int depth = p.format ? gpu_tuning.least_quantized_split_depth : gpu_tuning.least_split_depth;
+  return {t, std::min(limits.cores / tiles, p.k / depth)};
+}
+
 // Loading element by element takes several times as long, for each tile that uses the operand.
 bool is_worth_copying(const Problem& p, Role role, const GpuLimits& limits) {
   double work = double(p.m) * p.n * p.k * p.batch_count() * p.terms();
@@ -153,7 +163,9 @@ void add_product(Plan& plan, Problem p, const GpuLimits& limits) {
   int rows = most_rows(p, wgmma, b_along_k, limits);
   wgmma &= bytes == 2 || rows >= 64;
   bool by_columns = p.strides(role_out).column != 1;
-  Tiling t = choose_tiling(p, rows, wgmma, limits);
+  auto [t, splits] = wgmma && a_along_k && !by_columns && has_estimated_costs(p)
+                         ? fastest_quantized_tiling(p, limits)
+                         : with_splits(p, choose_tiling(p, rows, wgmma, limits), limits);
   auto packed = [&](Role role, bool along_rows, int64_t extent) {
     int chunk = 16 / info(p.operands[role].element).bytes;
     return extent % chunk == 0 && p.vector_width(role, along_rows) == chunk;
@@ -166,13 +178,7 @@ void add_product(Plan& plan, Problem p, const GpuLimits& limits) {
   };
   bool a_packed = made_packed(role_a, a_along_k, a_along_k ? p.k : p.m);
   bool b_packed = !p.format && made_packed(role_b, !b_along_k, b_along_k ? p.k : p.n);
-  int64_t tiles = tile_count(p, t);
-  split_k(
-      plan, p,
-      limits.is_tuned
-          ? std::min(limits.cores / tiles, p.k / (p.format ? gpu_tuning.least_quantized_split_depth
-                                                           : gpu_tuning.least_split_depth))
-          : std::min(ceil_div(limits.cores, tiles), p.k / gpu_tuning.least_untuned_split_depth));
+  split_k(plan, p, splits);
   Rings rings = choose_rings(p, t, a_along_k, step_bytes, limits);
   int out_size = info(p.operands[role_out].element).bytes;
 
