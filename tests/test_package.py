@@ -101,6 +101,12 @@ def test_self_check_reports_every_failure(monkeypatch, capsys):
     assert output.endswith("Failed cases: 2.\n")
 
 
+@pytest.mark.parametrize("family", suite.FAMILIES)
+def test_benchmark_lists_each_job_once(family):
+    titles = [(job.group, job.name) for job in suite.FAMILIES[family].jobs()]
+    assert len(set(titles)) == len(titles) > 0
+
+
 def test_benchmark_writes_json_and_a_plot(tmp_path):
     figures, plot = tmp_path / "figures.json", tmp_path / "plot.png"
     options = ["--only", "one row", "--rounds", 1, "--json", figures, "--plot", plot]

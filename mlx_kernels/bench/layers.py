@@ -54,8 +54,9 @@ def _layers(rows: int) -> Iterator[Job]:
     yield job(rotation, rotate, (rows, 4096), mx.bfloat16)
 
     mel = mk.nn.LogMel()
+    filters = mk.fft.mel_filters(16000, 400, 80)
     powers = functools.partial(
-        mk.fft.spectrogram, n_fft=400, hop_length=160, window=mel._window, filterbank=mel._filters
+        mk.fft.spectrogram, n_fft=400, hop_length=160, window="hann", filterbank=filters
     )
     yield job(mel, powers, (max(rows // 8, 1), 16000), mx.float32, mx.log10)
 
