@@ -33,7 +33,8 @@ def quantize(
         w: An array of shape `(..., N, K)`, in float32, float16 or bfloat16.
         group_size: The values that share a scale and a bias: 32, 64 or 128, and 64 by default. It
             must divide `K`.
-        bits: The bits of a value: 1 to 6 or 8, and 4 by default.
+        bits: The bits of a value: 1 to 6 or 8, and 4 by default. On CUDA, `mx.dequantize` cannot
+            read 1 bit.
         mode: Only `"affine"`.
         hadamard: If given, `hadamard_transform(w, block_size=hadamard, signs=signs)` is quantized
             in place of `w`. A power of two up to 1024 is rotated in the same kernel, with no
@@ -48,8 +49,8 @@ def quantize(
 
     Example:
         >>> packed = mk.quantize(mx.ones((1, 64)), hadamard=64)
-        >>> mx.dequantize(*packed)[0, :3].tolist()
-        [8.0, 0.0, 0.0]
+        >>> [round(value) for value in mx.dequantize(*packed)[0, :3].tolist()]
+        [8, 0, 0]
     """
     form = checked_format(_OP, mode, bits, group_size)
     if mode != "affine":

@@ -71,6 +71,9 @@ class RotatedKVCache(CacheList):  # type: ignore[misc]
         window_size: int | None = None,
     ) -> None:
         self.key_bits, self.value_bits, self.group_size = settled_pair(_NAME, bits, group_size)
+        # Trimming unpacks tokens with mx.dequantize, which cannot read one bit on CUDA.
+        if 1 in (self.key_bits, self.value_bits):
+            raise ValueError(f"[{_NAME}] bits must be 2 to 6 or 8, got {bits}.")
         if window_size is not None and integer(_NAME, "window_size", window_size) < 1:
             raise ValueError(f"[{_NAME}] window_size must be positive or None, got {window_size}.")
         # The words, the scales and the biases each have one of mlx-lm's caches.

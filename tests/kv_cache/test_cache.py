@@ -245,6 +245,7 @@ def test_attention_follows_a_growing_cache_under_shapeless_compile():
             lambda: lm.RotatedKVCache.merge([lm.RotatedKVCache(4), lm.RotatedKVCache(8)]),
             "same bits",
         ),
+        (lambda: lm.RotatedKVCache((4, 1)), "bits must be 2 to 6 or 8"),
     ],
 )
 def test_bad_settings_raise_when_the_cache_is_made(make, message):

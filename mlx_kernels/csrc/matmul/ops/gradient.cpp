@@ -87,6 +87,14 @@ mx::array sorted_terms(const mx::array& index, const Arguments& forward, mx::Str
   return mx::stack({mx::sort(flat, -1, stream), numbers}, -1, stream);
 }
 
+// On CUDA, MLX's dequantize has no kernel for one bit, and leaves its result unwritten.
+mx::array single_bits(const mx::array& words, mx::Stream stream) {
+  mx::array shifted = mx::right_shift(mx::expand_dims(words, -1, stream),
+                                      mx::arange(32, mx::uint32, stream), stream);
+  mx::array bits = mx::bitwise_and(shifted, mx::array(1u), stream);
+  return mx::flatten(mx::astype(bits, mx::float32, stream), -2, -1, stream);
+}
+
 // What the scales multiply, or nvfp4's scale for a whole matrix.
 mx::array factors_of_scales(const Arguments& forward, mx::Stream stream) {
   auto [coding, bits, group] = forward.settings.format;
@@ -100,6 +108,7 @@ mx::array factors_of_scales(const Arguments& forward, mx::Stream stream) {
     widen(w, scales.shape(d)), widen(scales, w.shape(d));
   }
   w = mx::contiguous(w, false, stream);
+  if (bits == 1) return mx::stop_gradient(single_bits(w, stream), stream);
   if (coding == quantized::affine) {
     return mx::stop_gradient(mx::dequantize(w, filled_like(scales, 1, mx::float32, stream),
                                             filled_like(scales, 0, mx::float32, stream), group,
