@@ -47,6 +47,11 @@ class Facts(NamedTuple):
         return f"{group}, {self.kind if self.is_contested else 'stock is wrong'}"
 
 
+def stock_with_bits(back_end: BackEnd, bits: Any) -> Stock:
+    """On CUDA it has no kernels for one bit, and can leave a result unwritten."""
+    return Stock.WRONG if back_end == "cuda" and bits == 1 else Stock.RIGHT
+
+
 class Sample(NamedTuple):
     arguments: Arguments
     options: dict[str, Any]

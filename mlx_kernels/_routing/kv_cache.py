@@ -6,11 +6,13 @@ from typing import Any
 import mlx.core as mx
 
 from mlx_kernels._quantize import quantize
-from mlx_kernels._routing.entry import Arguments, BackEnd, Entry, Facts, Stock, normal
+from mlx_kernels._routing.entry import Arguments, BackEnd, Entry, Facts, normal, stock_with_bits
 
 
-def _facts(back_end: BackEnd, w: mx.array, *_: Any, **__: Any) -> Facts:
-    return Facts(Stock.RIGHT, w.dtype, "affine", w.size)
+def _facts(
+    back_end: BackEnd, w: mx.array, /, group_size: Any = None, bits: Any = None, *_: Any, **__: Any
+) -> Facts:
+    return Facts(stock_with_bits(back_end, bits), w.dtype, "affine", w.size)
 
 
 def _samples(size: int) -> Iterator[Arguments]:

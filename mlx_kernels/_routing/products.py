@@ -12,7 +12,16 @@ import mlx.core as mx
 
 from mlx_kernels import _ext, products, quantized
 from mlx_kernels._arguments import FLOATS, Stream, on_gpu
-from mlx_kernels._routing.entry import Arguments, BackEnd, Entry, Facts, Sample, Stock, normal
+from mlx_kernels._routing.entry import (
+    Arguments,
+    BackEnd,
+    Entry,
+    Facts,
+    Sample,
+    Stock,
+    normal,
+    stock_with_bits,
+)
 
 # A count of rows for each kind.
 _SAMPLE_ROWS = (1, 8, 256)
@@ -90,7 +99,9 @@ def _masked_facts(
     masks = [mask for mask in (mask_out, mask_lhs, mask_rhs) if mask is not None]
     # It can mix up the masks of a batch, and refuses half precision only once it is evaluated.
     are_grids = all(getattr(mask, "dtype", None) == mx.bool_ and mask.ndim == 2 for mask in masks)
-    is_right = are_grids and (back_end != "cpu" or not masks or a.dtype == b.dtype == mx.float32)
+    has_kernel = back_end != "cpu" or a.dtype == b.dtype == mx.float32
+    # On CUDA it multiplies by the masks, so a NaN in a dropped block spreads.
+    is_right = not masks or (are_grids and has_kernel and back_end != "cuda")
     which = "no mask" if not masks else "output mask" if masks[-1] is mask_out else "operand mask"
     return _facts(Stock.RIGHT if is_right else Stock.WRONG, a, b, f", {which}")
 
@@ -124,11 +135,22 @@ def _side(size: int) -> int:
     return max(math.isqrt(size) // 64 * 64, 64)
 
 
+def _given(name: str, position: int, arguments: Arguments, options: dict[str, Any]) -> Any:
+    return arguments[position] if position < len(arguments) else options.get(name)
+
+
 def _quantized_facts(
-    back_end: BackEnd, x: mx.array, w: mx.array, /, scales: mx.array, *_: Any, **__: Any
+    back_end: BackEnd,
+    x: mx.array,
+    w: mx.array,
+    /,
+    scales: mx.array,
+    *arguments: Any,
+    **options: Any,
 ) -> Facts:
+    bits = _given("bits", 3, arguments, options)
     # It drops the batch axes of w if x has none.
-    stock = Stock.WRONG if w.ndim > 2 >= x.ndim else Stock.RIGHT
+    stock = Stock.WRONG if w.ndim > 2 >= x.ndim else stock_with_bits(back_end, bits)
     rows = math.prod(x.shape[:-1] if w.ndim == 2 else x.shape[-2:-1])
     return Facts(stock, _packed_dtype(x, scales), _by_rows(rows), _work(8 * w.size, rows))
 
@@ -170,8 +192,11 @@ def _gather_qmm_facts(
     **options: Any,
 ) -> Facts:
     # On the CPU it refuses a global scale only once it is evaluated.
-    has_global_scale = options.get("global_scale", (*arguments, *[None] * 8)[7]) is not None
-    stock = Stock.WRONG if back_end == "cpu" and has_global_scale else Stock.RIGHT
+    has_global_scale = _given("global_scale", 7, arguments, options) is not None
+    bits = _given("bits", 5, arguments, options)
+    stock = (
+        Stock.WRONG if back_end == "cpu" and has_global_scale else stock_with_bits(back_end, bits)
+    )
     size = _SAMPLE_EXPERTS * 8 * math.prod(w.shape[-2:])
     return Facts(stock, _packed_dtype(x, scales), _gathered(x, sorted_indices), size)
 

@@ -168,6 +168,23 @@ def _(rows):
         yield op(mx.zeros((0, 2 * rows)), -1), np.zeros(0)
 
 
+@row("NaN in a dropped block")
+def _(rows):
+    a, b, kept = normal(rows, 128), normal(128, 64), mx.array([[True], [False]])
+    expected = to_numpy(a[:, :64]) @ to_numpy(b[:64])
+    b[64:] = np.nan
+    yield mx.block_masked_mm(a, b, 64, mask_rhs=kept), expected
+
+
+@row("`quantize` to 1 bit")
+def _(rows):
+    x, w = normal(rows, 64), mx.sign(normal(8, 64))
+    expected, packed = to_numpy(x) @ to_numpy(w).T, mx.quantize(w, 64, 1)
+    yield mx.quantized_matmul(x, *packed, True, 64, 1), expected
+    stack, first = [part[None] for part in packed], mx.array([0])
+    yield mx.gather_qmm(x[None], *stack, None, first, True, 64, 1)[0], expected
+
+
 @row("`quantized_matmul` of a batch")
 def _(rows):
     x, parts = normal(rows, 64), mx.quantize(normal(3, 16, 64))
