@@ -133,4 +133,5 @@ def test_memory_is_what_nbytes_says(kept, chunks):
         mx.eval(base.scaled_dot_product_attention(rows, *fetched, cache, SCALE, "causal"))
     del rows, fetched
     mx.synchronize()
-    assert mx.get_active_memory() - before < 1.1 * cache.nbytes
+    # CUDA's allocator rounds each array up to whole pages.
+    assert mx.get_active_memory() - before < 1.25 * cache.nbytes

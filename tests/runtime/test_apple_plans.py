@@ -62,6 +62,7 @@ def test_half_precision_gemm_lets_several_groups_share_a_core():
 
 @pytest.mark.parametrize("dtype", [mx.bfloat16, mx.float32], ids=str)
 def test_growing_softmax_needs_few_kernels(dtype):
-    lengths = range(64, 2049, 31)
-    launches = planned(lambda: [mk.softmax(zeros(512, n, dtype=dtype), -1) for n in lengths], APPLE)
+    # The inputs are kept, because a kernel that works in place is another one.
+    mx.eval(inputs := [zeros(512, n, dtype=dtype) for n in range(64, 2049, 31)])
+    launches = planned(lambda: [mk.softmax(x, -1) for x in inputs], APPLE)
     assert len({launch.name for launch in launches}) <= 10
