@@ -15,7 +15,7 @@ os.environ["HF_HUB_ETAG_TIMEOUT"] = "3600"
 
 # Slow back ends run one in so many of a file's tests, unless --backend names them. The simulator
 # compiles each kernel, which takes up to a second, and x86's baseline is hardly optimised.
-SIMULATED_EVERY, SIMULATED_CASES_EVERY, BASELINE_EVERY = 23, 9, 5
+SIMULATED_EVERY, SIMULATED_CASES_EVERY, BASELINE_EVERY = 31, 13, 5
 # The cases in which the plans for NVIDIA's GPUs take kernels of their own.
 NVIDIA_CASES = {
     "simulator-pairs": "(quantized|qmm).*float16",
