@@ -28,8 +28,8 @@ def torch_speeds(model: Any, prompt: mx.array, new_tokens: int) -> Speeds:
     def steps() -> Iterator[None]:
         tokens, cache = torch.tensor([prompt.tolist()]), None
         for _ in range(new_tokens):
-            output = model(tokens, past_key_values=cache, logits_to_keep=1)
-            tokens, cache = output.logits.argmax(-1), output.past_key_values
+            output = model(tokens, cache=cache, logits_to_keep=1)
+            tokens, cache = output.logits.argmax(-1), output.cache
             yield
 
     with torch.no_grad():
