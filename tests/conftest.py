@@ -2,9 +2,11 @@ import collections
 import os
 import re
 
+import mlx.core as mx
 import pytest
 
 import mlx_kernels as mk
+from mlx_kernels._ext import seam
 from tests import network
 from tests.harness import backends, routing
 
@@ -84,3 +86,12 @@ def backend(request):
     chosen = backends.available()[request.param]
     with chosen.active(), routing.every_class_goes_to("ours"):
         yield chosen
+
+
+@pytest.fixture
+def fusing_on_request(request):
+    """MLX takes seconds to build each fused kernel, so mx.compile fuses only with --backend."""
+    if not request.config.getoption("backend"):
+        seam.compile_without_fusing()
+    yield
+    mx.enable_compile()

@@ -7,6 +7,7 @@
 #include "csrc/runtime/gpu/nvrtc.h"
 #include "csrc/runtime/gpu/source.h"
 #include "csrc/runtime/graph/op.h"
+#include "mlx/compile.h"
 
 namespace mk {
 
@@ -105,6 +106,8 @@ void bind_test_seam(nb::module_ module) {
         override_launches(limits, target.is_none() ? nullptr : launcher);
       },
       nb::arg("limits").none() = nb::none(), nb::arg("launcher").none() = nb::none());
+  // MLX's Python API lacks this mode. mx.enable_compile ends it.
+  module.def("compile_without_fusing", [] { mx::set_compile_mode(mx::CompileMode::no_fuse); });
 }
 
 }  // namespace mk

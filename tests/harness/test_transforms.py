@@ -204,6 +204,7 @@ def test_shapeless_gradient_with_a_stale_cotangent_stays_in_bounds(backend, entr
 
 @each_differentiable_case
 @pytest.mark.parametrize("outer", ["jvp of vjp", "vjp of vjp"])
+@pytest.mark.usefixtures("fusing_on_request")
 def test_shapeless_compile_of_second_derivatives(entry, case, outer):
     functions = [Differentiable(call) for call in resized_calls(entry, case)]
     f = functions[0]

@@ -295,6 +295,7 @@ def test_long_product_of_like_terms_keeps_growing(layout):
 
 
 @pytest.mark.parametrize("mask", ["mask_out", "mask_lhs"])
+@pytest.mark.usefixtures("fusing_on_request")
 def test_second_derivative_of_a_mask_under_shapeless_compile(mask):
     def second(a, b, scales):
         def by_mask(a):
