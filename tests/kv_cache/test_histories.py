@@ -134,4 +134,5 @@ def test_memory_is_what_nbytes_says(kept, chunks):
     del rows, fetched
     mx.synchronize()
     # CUDA's allocator rounds each array up to whole pages.
-    assert mx.get_active_memory() - before < 1.25 * cache.nbytes
+    slack = 1.25 if mx.cuda.is_available() else 1.1
+    assert mx.get_active_memory() - before < slack * cache.nbytes

@@ -108,7 +108,7 @@ def test_every_height_of_a_tile(rows, outputs, inputs):
 def test_tiles_are_as_tall_as_the_rows_need(rows, groups):
     x, parts = zeros(rows, 4096, dtype=mx.bfloat16), packed_zeros(16384, 4096)
     [launch] = planned(lambda: mk.quantized_matmul(x, *parts), H100)
-    height = int(re.search(r"narrow = (\d+)", launch.metal_source)[1])
+    height = int(re.search(r"narrow = (\d+)", launch.config)[1])
     assert launch.groups == groups and 0 <= height * groups // 128 - rows < 32
 
 
